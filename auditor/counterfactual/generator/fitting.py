@@ -1,0 +1,151 @@
+"""Fitting the built-in generator to images and their attributes."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from auditor.counterfactual.generator.flow import Batch
+from auditor.counterfactual.generator.layered import LayeredGenerator
+from auditor.counterfactual.generator.layers import (
+    WORKING_SIDE,
+    Detail,
+    Scene,
+    Template,
+    enlarge,
+    shrink,
+)
+from auditor.counterfactual.generator.lighting import Lighting, fit_lighting
+from auditor.counterfactual.generator.traces import CELLS, Contrast, Design, footprint, local_statistics
+from auditor.data.encoding import Array, Encoding
+from auditor.device import Device, repeatable
+from auditor.counterfactual.generator.network import K
+
+SURVEYED_ROWS = 6000  # enough to find traces; more would only find ones too faint to matter
+BATCH, CROP = 64, 32
+
+
+def fit_generator(
+    images: Tensor,
+    attributes: pd.DataFrame,
+    *,
+    device: Device,
+    weights: Array | None = None,
+    held: Collection[str] = (),
+    effort: float = 1.0,
+    seed: int = 0,
+) -> LayeredGenerator:
+    """Fit to uint8 images (N, C, H, W), drawing rows in proportion to `weights`.
+
+    The `held` attributes, such as the label, are conditioned on even where they leave no trace.
+    """
+    rng = torch.Generator(K.get('rngdev','cpu')).manual_seed(seed)
+    surveyed = np.sort(np.random.default_rng(seed).permutation(len(images))[:SURVEYED_ROWS])
+    survey = _Survey(images[surveyed], attributes.iloc[surveyed], Design(attributes))
+    chances = (torch.ones(len(images)) if weights is None else torch.tensor(weights)).to(rng.device)
+    bounds = (chances / chances.sum()).cumsum(0)[:-1]
+
+    def draw_rows(count: int) -> Tensor:
+        return torch.searchsorted(bounds, torch.rand(count, generator=rng, dtype=bounds.dtype,device=rng.device))
+
+    def conditioning(footprints: dict[str, Tensor]) -> tuple[Encoding, Tensor]:
+        names = [name for name, cells in footprints.items() if cells.any() or name in held]
+        kept = torch.tensor([name in names for name in footprints])
+        return Encoding(attributes[names]), torch.stack(list(footprints.values()))[kept]
+
+    lighting, detail = survey.lighting, None
+    scene_footprints, detail_footprints = survey.footprints()
+    with repeatable(seed):
+        scene = Scene(images.shape[1:], *conditioning(scene_footprints), device)
+        scenes = torch.cat([shrink(n).half() for n in _neutral(images, attributes, lighting)])
+        encoded = scene.encode(attributes)
+        scenes=scenes.to(rng.device)
+
+        def draw_scenes() -> Batch:
+            rows = draw_rows(K.get('batch',BATCH))
+            return scene.batch(scenes[rows].to(device.name).float(), encoded[rows])
+
+        steps = K.get('steps') or scene_steps(images.shape, effort)
+        scene.flow.fit(draw_scenes, steps=steps, rng=rng, title="Fitting the generator")
+        if detail_footprints:
+            encoding, footprints = conditioning(
+                {name: cells.maximum(scene_footprints[name]) for name, cells in detail_footprints.items()}
+            )
+            detail = Detail(survey.template(encoding), encoding, footprints, device)
+            sources = int(np.clip(2**19 // images[0, 0].numel(), 2, 16))
+
+            def draw_details() -> Batch:
+                rows = draw_rows(sources).cpu().numpy()
+                table = attributes.iloc[rows]
+                neutral = lighting.undo(images[rows].to(device.name) / 255, table)
+                smooth = enlarge(shrink(neutral), neutral)
+                return _crops(detail.batch(neutral - smooth, smooth, detail.encode(table)), rng)
+
+            detail.flow.fit(draw_details, steps=steps, rng=rng, title="Fitting fine detail")
+    return LayeredGenerator(lighting, scene, detail)
+
+
+def scene_steps(size: torch.Size, effort: float) -> int:
+    """About 50 passes over a small data set, and fewer over a large one."""
+    return max(10, round(effort * min(8000, 50 * size[0] ** 0.5)))
+
+
+def _neutral(images: Tensor, table: pd.DataFrame, lighting: Lighting) -> Iterator[Tensor]:
+    count = max(1, 2**20 // images[0, 0].numel())
+    for start in range(0, len(images), count):
+        yield lighting.undo(images[start : start + count] / 255, table.iloc[start : start + count])
+
+
+def _crops(whole: Batch, rng: torch.Generator) -> Batch:
+    rows = torch.arange(BATCH) % len(whole.images)
+    tops, lefts = (
+        (4 * torch.randint(max(side - CROP, 0) // 4 + 1, (BATCH,), generator=rng,device=rng.device)).tolist()
+        for side in whole.images.shape[2:]
+    )
+    places = list(zip(rows.tolist(), tops, lefts, strict=True))
+
+    def cut(images: Tensor) -> Tensor:
+        return torch.stack([images[row, :, y : y + CROP, x : x + CROP] for row, y, x in places])
+
+    return Batch(cut(whole.images), whole.attributes[rows], cut(whole.context))
+
+
+class _Survey:
+    """What statistics alone can tell of the attributes, before any network is trained."""
+
+    def __init__(self, images: Tensor, table: pd.DataFrame, design: Design) -> None:
+        self.images, self.table = images, table
+        self.contrasts = {name: Contrast(table, name, design) for name in table}
+        # Sampled, not averaged: a tone curve acts on single pixels.
+        size = [min(32, side) for side in images.shape[2:]]
+        samples = [F.interpolate(part / 255, size, mode="bilinear") for part in images.split(16)]
+        self.lighting = fit_lighting(torch.cat(samples), table, design, self.contrasts)
+
+    def footprints(self) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """Each attribute's footprint in the scene, and in the detail if the images have any."""
+        scenes, details = [], []
+        for neutral in _neutral(self.images, self.table, self.lighting):
+            scene = shrink(neutral)
+            scenes.append(local_statistics(scene, CELLS))
+            if max(neutral.shape[2:]) > WORKING_SIDE:
+                detail = local_statistics(neutral - enlarge(scene, neutral), CELLS)
+                details.append(F.adaptive_avg_pool2d(detail, scenes[-1].shape[2:]))
+        return self._footprints(scenes), self._footprints(details) if details else {}
+
+    def _footprints(self, parts: list[Tensor]) -> dict[str, Tensor]:
+        statistics = torch.cat(parts)
+        return {name: footprint(statistics, each) for name, each in self.contrasts.items()}
+
+    def template(self, encoding: Encoding) -> Template:
+        encoded = encoding(self.table)
+        solver = torch.from_numpy(np.linalg.pinv(encoded - encoded.mean(0), 1e-3)).float()
+        slopes, energy, start = torch.zeros(len(solver), *self.images.shape[1:]), 0.0, 0
+        for neutral in _neutral(self.images, self.table, self.lighting):
+            details = neutral - enlarge(shrink(neutral), neutral)
+            slopes += torch.tensordot(solver[:, start : start + len(details)], details, 1)
+            energy += float(details.square().sum())
+            start += len(details)
+        return Template(slopes, torch.tensor(max((energy / self.images.numel()) ** 0.5, 0.01)))

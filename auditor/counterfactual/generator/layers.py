@@ -1,0 +1,117 @@
+"""The two layers that flows render: the scene at a working size, and the detail finer than that."""
+
+import math
+from dataclasses import dataclass
+
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from auditor.counterfactual.generator.flow import Batch, Flow, Path, stops_between
+from auditor.counterfactual.generator.network import Shape, Velocity, K
+from auditor.data.encoding import Encoding
+from auditor.device import Device
+
+WORKING_SIDE = 64
+FAINT, STRONG = 0.05, 0.10  # local size of a change, where 1 is black to white
+
+
+def shrink(images: Tensor) -> Tensor:
+    scale = WORKING_SIDE / max(images.shape[2:])
+    if scale >= 1:
+        return images
+    size = [max(1, round(side * scale)) for side in images.shape[2:]]
+    return torch.as_tensor(F.interpolate(images, size, mode="bilinear", antialias=True))
+
+
+def enlarge(images: Tensor, like: Tensor) -> Tensor:
+    return torch.as_tensor(F.interpolate(images, like.shape[2:], mode="bilinear"))
+
+
+class Layer:
+    """A flow that knows only the attributes that leave a trace in it, and edits only there."""
+
+    def __init__(
+        self,
+        shape: Shape,
+        stops: tuple[float, ...],
+        encoding: Encoding,
+        footprints: Tensor,
+        device: Device,
+    ) -> None:
+        self.flow = Flow(Velocity(shape), stops, device)
+        self.encoding = encoding
+        self.footprints = footprints.to(device.name)
+        """(attributes, rows, columns), in the encoding's order."""
+
+    def encode(self, attributes: pd.DataFrame) -> Tensor:
+        return torch.from_numpy(self.encoding(attributes)).float().to(self.flow.device.name)
+
+    def footprint(self, real: pd.DataFrame, edited: pd.DataFrame) -> Tensor:
+        """(N, 1, rows, columns): where the attributes that differ in each row leave a trace."""
+        names = self.encoding.names
+        differs = torch.tensor((real[names] != edited[names]).to_numpy(dtype="float32"))
+        return torch.tensordot(differs.to(self.footprints.device), self.footprints, 1)[:, None].clamp(max=1)
+
+    def change(self, path: Path, edited: Batch, footprint: Tensor, strength: float) -> Tensor:
+        """The flow's change. Outside the footprint, a faint one is its own error, and is dropped."""
+        change = torch.zeros_like(path.real.images)
+        rows = footprint.flatten(1).any(1).nonzero()[:, 0]
+        if len(rows):
+            attributes, context = edited.attributes[rows], edited.context[rows]
+            change[rows] = self.flow.change(path, rows, attributes, context, strength)
+        if K.get('nogate'): return change
+        size = F.avg_pool2d(change.square().mean(1, keepdim=True), 3, 1, 1).sqrt() / 2
+        strong = ((size - FAINT) / (STRONG - FAINT)).clamp(0, 1)
+        return change * torch.maximum(enlarge(footprint, change), strong)
+
+
+class Scene(Layer):
+    """Shapes and objects, on the whole image at no more than the working size."""
+
+    def __init__(
+        self, size: torch.Size, encoding: Encoding, footprints: Tensor, device: Device
+    ) -> None:
+        channels, side = size[0], min(max(size[1:]), WORKING_SIDE)
+        patch, widths = (2, (32, 64, 128)) if side <= 32 else (4, (64, 96, 160))
+        grid = 4 * math.ceil(side / patch / 4)
+        shape = Shape(channels, 0, len(encoding.owners), patch, K.get('widths',widths), grid)
+        # The larger the image, the more noise it takes to hide an attribute.
+        stops = stops_between(K.get('lo',2) / side, K.get('hi',2.5), K.get('n',8))
+        super().__init__(shape, stops, encoding, footprints, device)
+
+    def batch(self, scenes: Tensor, attributes: Tensor) -> Batch:
+        return Batch(2 * scenes - 1, attributes, scenes[:, :0])
+
+
+@dataclass(frozen=True)
+class Template:
+    """The mean detail at each pixel, linear in the attributes, and the spread around it."""
+
+    slopes: Tensor  # (encoded attributes, C, H, W)
+    spread: Tensor
+
+    def at(self, attributes: Tensor) -> Tensor:
+        return torch.tensordot(attributes, self.slopes, 1)
+
+
+class Detail(Layer):
+    """Texture and edges at full size, given the scene. The network is light, and learns on crops."""
+
+    def __init__(
+        self, template: Template, encoding: Encoding, footprints: Tensor, device: Device
+    ) -> None:
+        channels = template.slopes.shape[1]
+        shape = Shape(channels, 2 * channels + 2, len(encoding.owners), 4, (64,), 0)
+        super().__init__(shape, stops_between(K.get('dlo',0.1), K.get('dhi',3), K.get('dn',6)), encoding, footprints, device)
+        self.template = Template(template.slopes.to(device.name), template.spread.to(device.name))
+        self.scale = 0.5 / self.template.spread
+
+    def batch(self, details: Tensor, scenes: Tensor, attributes: Tensor) -> Batch:
+        """`scenes` are enlarged to the size of `details`."""
+        pattern = self.template.at(attributes)
+        axes = [torch.linspace(-1, 1, side, device=details.device) for side in details.shape[2:]]
+        places = torch.stack(torch.meshgrid(*axes, indexing="ij")).expand(len(details), -1, -1, -1)
+        context = torch.cat([2 * scenes - 1, self.scale * pattern, places], 1)
+        return Batch(self.scale * (details - pattern), attributes, context)

@@ -1,0 +1,85 @@
+"""The one training loop."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor, nn
+
+from auditor.device import Device
+from auditor.progress import track
+
+
+def train(
+    network: nn.Module,
+    loss: Callable[[], Tensor],
+    *,
+    steps: int,
+    device: Device,
+    title: str,
+    rate: float = 0.01,
+) -> None:
+    """Minimise `loss`, which draws its own batch, and leave the network in evaluation mode.
+
+    Weight matrices are stepped by Muon, which needs far fewer steps than Adam. Parameters
+    whose name contains "entry" or "exit" touch raw inputs or outputs, and stay with Adam.
+    """
+    network.to(device.name, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    matrices: list[Tensor] = []
+    others: list[Tensor] = []
+    for name, parameter in network.named_parameters():
+        inner = parameter.ndim > 1 and "entry" not in name and "exit" not in name
+        (matrices if inner else others).append(parameter)
+    optimisers = [
+        Muon(matrices, rate, device),
+        torch.optim.AdamW(others, 0.3 * rate, betas=(0.9, 0.99), fused=True),
+    ]
+
+    def share_of_rate(step: int) -> float:
+        return min(1, (step + 1) / min(50, 0.1 * steps), (1 - step / steps) / 0.7)
+
+    schedules = [torch.optim.lr_scheduler.LambdaLR(each, share_of_rate) for each in optimisers]
+    for _ in track(range(steps), title):
+        network.zero_grad()
+        loss().backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            schedule.step()
+    network.eval().zero_grad()
+    if not all(parameter.isfinite().all() for parameter in network.parameters()):
+        raise FloatingPointError(f"{title}: the weights are no longer finite")
+
+
+class Muon(torch.optim.Optimizer):
+    """Orthogonalised momentum (Jordan et al., 2024).
+
+    torch.optim.Muon takes no convolutions, and needs bfloat16 even where that is emulated.
+    """
+
+    def __init__(self, parameters: Iterable[Tensor], rate: float, device: Device) -> None:
+        super().__init__(parameters, {"lr": rate})
+        self.precision = torch.bfloat16 if device.bfloat16 else torch.float32
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        for weight in group["params"]:
+            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+            momentum.lerp_(weight.grad, 0.08)
+            # Channels last, so that flattening a convolution's kernel copies nothing.
+            direction = weight.grad.lerp(momentum, 0.92).movedim(1, -1)
+            update = _orthogonalise(direction.flatten(1).to(self.precision))
+            weight.mul_(1 - 0.02 * group["lr"])
+            weight.sub_(update.reshape(direction.shape).movedim(-1, 1), alpha=group["lr"])
+
+
+def _orthogonalise(matrix: Tensor) -> Tensor:
+    """Bring every singular value near 1, by Newton-Schulz iteration."""
+    if len(matrix) > matrix.shape[1]:
+        return _orthogonalise(matrix.T).T
+    matrix = matrix / (matrix.norm() + 1e-12)
+    for _ in range(4):
+        gram = matrix @ matrix.T
+        polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        matrix = torch.addmm(matrix, polynomial, matrix, beta=3.4445)
+    return matrix
