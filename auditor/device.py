@@ -53,3 +53,9 @@ def repeatable(seed: int = 0) -> Iterator[None]:
     with torch.random.fork_rng(devices=[]), exact:
         torch.default_generator.manual_seed(seed)
         yield
+
+
+def batches(rows: int, pixels: int) -> list[slice]:
+    """Consecutive rows, as many at a time as suits images with that many pixels each."""
+    size = min(256, max(1, 2**18 // max(pixels, 1)))
+    return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]

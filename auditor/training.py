@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor, nn
 
+from auditor.data.encoding import Array
 from auditor.device import Device
 from auditor.progress import track
 
@@ -83,3 +84,11 @@ def _orthogonalise(matrix: Tensor) -> Tensor:
         polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
         matrix = torch.addmm(matrix, polynomial, matrix, beta=3.4445)
     return matrix
+
+
+def row_sampler(weights: Array, rng: torch.Generator) -> Callable[[int], Tensor]:
+    """Draws so many row numbers, in proportion to the weights."""
+    bounds = torch.from_numpy(weights / weights.sum()).cumsum(0)[:-1]
+    return lambda count: torch.searchsorted(
+        bounds, torch.rand(count, generator=rng, dtype=bounds.dtype)
+    )

@@ -28,6 +28,13 @@ def positions(column: pd.Series) -> Array:
     return np.asarray(column.cat.codes if is_discrete(column) else column)
 
 
+def with_rows(array: Array, rows: Array, values: Array) -> Array:
+    """A copy with those rows replaced."""
+    copy = array.copy()
+    copy[rows] = values
+    return copy
+
+
 class Encoding:
     """Columns of about unit scale: standardised numbers, steps for ordered levels, or one-hot."""
 

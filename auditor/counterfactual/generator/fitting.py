@@ -19,9 +19,16 @@ from auditor.counterfactual.generator.layers import (
     shrink,
 )
 from auditor.counterfactual.generator.lighting import Lighting, fit_lighting
-from auditor.counterfactual.generator.traces import CELLS, Contrast, Design, footprint, local_statistics
+from auditor.counterfactual.generator.traces import (
+    CELLS,
+    Contrast,
+    Design,
+    footprint,
+    local_statistics,
+)
 from auditor.data.encoding import Array, Encoding
 from auditor.device import Device, repeatable
+from auditor.training import row_sampler
 from auditor.counterfactual.generator.network import K
 
 SURVEYED_ROWS = 6000  # enough to find traces; more would only find ones too faint to matter
@@ -31,9 +38,9 @@ BATCH, CROP = 64, 32
 def fit_generator(
     images: Tensor,
     attributes: pd.DataFrame,
+    weights: Array,
     *,
     device: Device,
-    weights: Array | None = None,
     held: Collection[str] = (),
     effort: float = 1.0,
     seed: int = 0,
@@ -42,17 +49,14 @@ def fit_generator(
 
     The `held` attributes, such as the label, are conditioned on even where they leave no trace.
     """
-    rng = torch.Generator(K.get('rngdev','cpu')).manual_seed(seed)
+    rng = torch.Generator().manual_seed(seed)
     surveyed = np.sort(np.random.default_rng(seed).permutation(len(images))[:SURVEYED_ROWS])
     survey = _Survey(images[surveyed], attributes.iloc[surveyed], Design(attributes))
-    chances = (torch.ones(len(images)) if weights is None else torch.tensor(weights)).to(rng.device)
-    bounds = (chances / chances.sum()).cumsum(0)[:-1]
-
-    def draw_rows(count: int) -> Tensor:
-        return torch.searchsorted(bounds, torch.rand(count, generator=rng, dtype=bounds.dtype,device=rng.device))
+    draw_rows = row_sampler(weights, rng)
 
     def conditioning(footprints: dict[str, Tensor]) -> tuple[Encoding, Tensor]:
         names = [name for name, cells in footprints.items() if cells.any() or name in held]
+        names = names or list(footprints)
         kept = torch.tensor([name in names for name in footprints])
         return Encoding(attributes[names]), torch.stack(list(footprints.values()))[kept]
 
@@ -62,23 +66,25 @@ def fit_generator(
         scene = Scene(images.shape[1:], *conditioning(scene_footprints), device)
         scenes = torch.cat([shrink(n).half() for n in _neutral(images, attributes, lighting)])
         encoded = scene.encode(attributes)
-        scenes=scenes.to(rng.device)
 
         def draw_scenes() -> Batch:
-            rows = draw_rows(K.get('batch',BATCH))
+            rows = draw_rows(K.get("batch", BATCH))
             return scene.batch(scenes[rows].to(device.name).float(), encoded[rows])
 
-        steps = K.get('steps') or scene_steps(images.shape, effort)
+        steps = K.get("steps") or scene_steps(images.shape, effort)
         scene.flow.fit(draw_scenes, steps=steps, rng=rng, title="Fitting the generator")
         if detail_footprints:
             encoding, footprints = conditioning(
-                {name: cells.maximum(scene_footprints[name]) for name, cells in detail_footprints.items()}
+                {
+                    name: cells.maximum(scene_footprints[name])
+                    for name, cells in detail_footprints.items()
+                }
             )
             detail = Detail(survey.template(encoding), encoding, footprints, device)
             sources = int(np.clip(2**19 // images[0, 0].numel(), 2, 16))
 
             def draw_details() -> Batch:
-                rows = draw_rows(sources).cpu().numpy()
+                rows = draw_rows(sources).numpy()
                 table = attributes.iloc[rows]
                 neutral = lighting.undo(images[rows].to(device.name) / 255, table)
                 smooth = enlarge(shrink(neutral), neutral)
@@ -102,7 +108,7 @@ def _neutral(images: Tensor, table: pd.DataFrame, lighting: Lighting) -> Iterato
 def _crops(whole: Batch, rng: torch.Generator) -> Batch:
     rows = torch.arange(BATCH) % len(whole.images)
     tops, lefts = (
-        (4 * torch.randint(max(side - CROP, 0) // 4 + 1, (BATCH,), generator=rng,device=rng.device)).tolist()
+        (4 * torch.randint(max(side - CROP, 0) // 4 + 1, (BATCH,), generator=rng)).tolist()
         for side in whole.images.shape[2:]
     )
     places = list(zip(rows.tolist(), tops, lefts, strict=True))

@@ -7,8 +7,11 @@ import torch
 from torch import Tensor
 
 from auditor.counterfactual.generator.flow import Path
-from auditor.counterfactual.generator.layers import Detail, Scene, enlarge, shrink
+from auditor.counterfactual.generator.layers import Detail, Layer, Scene, Template, enlarge, shrink
 from auditor.counterfactual.generator.lighting import Lighting
+from auditor.counterfactual.generator.traces import Design
+from auditor.data.encoding import Encoding
+from auditor.device import Device, repeatable
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,16 @@ class LayeredGenerator:
 
     def with_strength(self, strength: float) -> "LayeredGenerator":
         return replace(self, strength=strength)
+
+    def guided(self, names: list[str]) -> list[str]:
+        """Those of the attributes that a flow renders, so that the strength matters to them."""
+        traced = {
+            name
+            for layer in self._layers().values()
+            for name, cells in zip(layer.encoding.names, layer.footprints, strict=True)
+            if cells.any()
+        }
+        return [name for name in names if name in traced]
 
     def abduct(self, images: Tensor, attributes: pd.DataFrame) -> Latents:
         neutral = self.lighting.undo(images.to(self.scene.flow.device.name), attributes)
@@ -54,3 +67,46 @@ class LayeredGenerator:
             pattern = self.detail.template.at(encoded - latents.detail.real.attributes)
             change = change + texture / self.detail.scale + pattern * enlarge(footprint, pattern)
         return self.lighting.apply(latents.neutral + change, attributes).cpu()
+
+    def state(self) -> dict[str, Tensor]:
+        """All that was fitted to the images. The rest follows from the table."""
+        state = {f"lighting/{name}": each for name, each in self.lighting.coefficients.items()}
+        for title, layer in self._layers().items():
+            weights = layer.flow.network.state_dict()
+            footprints = zip(layer.encoding.names, layer.footprints, strict=True)
+            state |= {f"{title}/{key}": each for key, each in weights.items()}
+            state |= {f"{title} footprint/{name}": cells.clone() for name, cells in footprints}
+        if self.detail:
+            state |= {f"template/{key}": each for key, each in vars(self.detail.template).items()}
+        return state
+
+    @classmethod
+    def from_state(
+        cls, state: dict[str, Tensor], size: tuple[int, ...], table: pd.DataFrame, device: Device
+    ) -> "LayeredGenerator":
+        def part(title: str) -> dict[str, Tensor]:
+            entries = ((key.partition("/"), each) for key, each in state.items())
+            return {key: each for (start, _, key), each in entries if start == title}
+
+        def conditioning(title: str) -> tuple[Encoding, Tensor, Device]:
+            footprints = part(f"{title} footprint")
+            names = [name for name in table if name in footprints]
+            return Encoding(table[names]), torch.stack([footprints[name] for name in names]), device
+
+        with repeatable():
+            scene = Scene(size, *conditioning("scene"))
+            detail = (
+                Detail(Template(**part("template")), *conditioning("detail"))
+                if part("detail")
+                else None
+            )
+        generator = cls(
+            Lighting(Design(table), dict(sorted(part("lighting").items()))), scene, detail
+        )
+        for title, layer in generator._layers().items():
+            layer.flow.network.load_state_dict(part(title))
+            layer.flow.network.to(device.name, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return generator
+
+    def _layers(self) -> dict[str, Layer]:
+        return {"scene": self.scene, **({"detail": self.detail} if self.detail else {})}

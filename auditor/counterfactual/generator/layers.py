@@ -52,7 +52,9 @@ class Layer:
         """(N, 1, rows, columns): where the attributes that differ in each row leave a trace."""
         names = self.encoding.names
         differs = torch.tensor((real[names] != edited[names]).to_numpy(dtype="float32"))
-        return torch.tensordot(differs.to(self.footprints.device), self.footprints, 1)[:, None].clamp(max=1)
+        return torch.tensordot(differs.to(self.footprints.device), self.footprints, 1)[
+            :, None
+        ].clamp(max=1)
 
     def change(self, path: Path, edited: Batch, footprint: Tensor, strength: float) -> Tensor:
         """The flow's change. Outside the footprint, a faint one is its own error, and is dropped."""
@@ -61,7 +63,8 @@ class Layer:
         if len(rows):
             attributes, context = edited.attributes[rows], edited.context[rows]
             change[rows] = self.flow.change(path, rows, attributes, context, strength)
-        if K.get('nogate'): return change
+        if K.get("nogate"):
+            return change
         size = F.avg_pool2d(change.square().mean(1, keepdim=True), 3, 1, 1).sqrt() / 2
         strong = ((size - FAINT) / (STRONG - FAINT)).clamp(0, 1)
         return change * torch.maximum(enlarge(footprint, change), strong)
@@ -71,14 +74,14 @@ class Scene(Layer):
     """Shapes and objects, on the whole image at no more than the working size."""
 
     def __init__(
-        self, size: torch.Size, encoding: Encoding, footprints: Tensor, device: Device
+        self, size: tuple[int, ...], encoding: Encoding, footprints: Tensor, device: Device
     ) -> None:
         channels, side = size[0], min(max(size[1:]), WORKING_SIDE)
         patch, widths = (2, (32, 64, 128)) if side <= 32 else (4, (64, 96, 160))
         grid = 4 * math.ceil(side / patch / 4)
-        shape = Shape(channels, 0, len(encoding.owners), patch, K.get('widths',widths), grid)
+        shape = Shape(channels, 0, len(encoding.owners), patch, K.get("widths", widths), grid)
         # The larger the image, the more noise it takes to hide an attribute.
-        stops = stops_between(K.get('lo',2) / side, K.get('hi',2.5), K.get('n',8))
+        stops = stops_between(K.get("lo", 2) / side, K.get("hi", 2.5), K.get("n", 8))
         super().__init__(shape, stops, encoding, footprints, device)
 
     def batch(self, scenes: Tensor, attributes: Tensor) -> Batch:
@@ -104,7 +107,13 @@ class Detail(Layer):
     ) -> None:
         channels = template.slopes.shape[1]
         shape = Shape(channels, 2 * channels + 2, len(encoding.owners), 4, (64,), 0)
-        super().__init__(shape, stops_between(K.get('dlo',0.1), K.get('dhi',3), K.get('dn',6)), encoding, footprints, device)
+        super().__init__(
+            shape,
+            stops_between(K.get("dlo", 0.1), K.get("dhi", 3), K.get("dn", 6)),
+            encoding,
+            footprints,
+            device,
+        )
         self.template = Template(template.slopes.to(device.name), template.spread.to(device.name))
         self.scale = 0.5 / self.template.spread
 

@@ -124,7 +124,9 @@ class _View:
     def trace(self, contrast: Contrast, statistics: Array) -> Array:
         return np.asarray(contrast.directions.T @ statistics @ self.whiten)
 
-    def best_step(self, contrast: Contrast, current: Tensor | None, damping: float) -> tuple[Array, float]:
+    def best_step(
+        self, contrast: Contrast, current: Tensor | None, damping: float
+    ) -> tuple[Array, float]:
         """The settings that best account for a trace, and the share of it that they do."""
         trace = self.trace(contrast, self.statistics)
         total = _signal(trace)

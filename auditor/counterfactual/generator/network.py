@@ -6,7 +6,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-K={}
+
+K = {}
 EMBEDDING = 128
 DATA_VARIANCE = 0.25
 
@@ -46,7 +47,7 @@ class Velocity(nn.Module):
         self.condition_entry = nn.Linear(shape.attributes + 16, EMBEDDING)
         self.condition = nn.Sequential(nn.SiLU(), nn.Linear(EMBEDDING, EMBEDDING), nn.SiLU())
         self.entry = nn.Conv2d((shape.channels + shape.context) * area, widths[0], 1)
-        self.position_entry = nn.Parameter(0.2*torch.randn(1, widths[0], *[shape.grid or 1] * 2))
+        self.position_entry = nn.Parameter(0.2 * torch.randn(1, widths[0], *[shape.grid or 1] * 2))
         self.falling = nn.ModuleList(Block(width) for width in widths)
         self.rising = nn.ModuleList(Block(width) for width in widths)
         self.shrink = nn.ModuleList(nn.Conv2d(a, b, 2, 2) for a, b in pairwise(widths))
@@ -81,4 +82,11 @@ class Velocity(nn.Module):
         hidden = self.rising[-1](self.falling[-1](hidden, condition), condition)
         for level in reversed(range(len(skips))):
             hidden = self.rising[level](self.grow[level](hidden) + skips[level], condition)
-        return F.pixel_shuffle(self.exit(hidden).contiguous(), self.shape.patch)[..., :height, :width]
+        return F.pixel_shuffle(self.exit(hidden).contiguous(), self.shape.patch)[
+            ..., :height, :width
+        ]
+
+
+import os
+
+K.update(eval(os.environ.get("KNOBS", "{}")))

@@ -1,0 +1,224 @@
+"""One classifier under one test: both witnesses, the checks, the groups and the verdict."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from auditor.bias.adjustment import Adjustment, Outcome, Witness
+from auditor.bias.checks import Edited, Inspection, Inspector
+from auditor.bias.flips import measure_flips, undefined_flips
+from auditor.bias.generator_error import UNTRUSTED, posterior, prior_scale, widening_for
+from auditor.bias.resampling import Resampler, interval
+from auditor.bias.verdicts import rule
+from auditor.classifier.decisions import Decisions
+from auditor.config import Test
+from auditor.counterfactual.edits import Edits
+from auditor.data.dataset import Dataset
+from auditor.data.encoding import Array, is_discrete, is_ordered, positions
+from auditor.data.questions import describe_change, describe_where, matches
+from auditor.probes.probe import Readings
+from auditor.results import ClassFlip, Control, Estimate, Group, TestResult
+
+SMALLEST_GROUP = 100
+CONTROLS: dict[str, Callable[[Tensor], Tensor]] = {
+    "horizontal flip": lambda images: images.flip(3),
+    "brightness +20%": lambda images: (images * 1.2).round().clamp(max=255).byte(),
+}
+
+
+@dataclass(frozen=True)
+class _Split:
+    attribute: str
+    value: str
+    rows: Array
+
+
+class Assessor:
+    """Holds what all tests of one classifier share. `decide` takes uint8 images."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        decide: Callable[[Tensor], Decisions],
+        before: Decisions,
+        classes: list[str],
+        readings: Readings,
+        seed: int,
+    ) -> None:
+        self.audited, self.decide, self.classes = dataset.audited, decide, classes
+        self.real, self.readings = self.audited.attributes, readings
+        self.before = before
+        self.resampler = Resampler(self.audited.subjects, seed)
+        self.adjustment = Adjustment(self.real, self.resampler)
+        self.inspector = Inspector(dataset.fitting.attributes, self.real, readings, self.adjustment)
+        self.decision_model = self.adjustment.decision_model(self.before.positive)
+        self.sensitivity = {name: self._sensitivity(name) for name in self.real}
+
+    def controls(self) -> Iterator[Control]:
+        """Changes that need no generator, to show how easily this model flips at all."""
+        everyone = np.ones(len(self.audited), bool)
+        for name, change in CONTROLS.items():
+            after = Decisions.joined(
+                self.decide(change(part)) for part in self.audited.images.split(256)
+            )
+            yield Control(
+                name=name, **dict(measure_flips(self.before, after, everyone, self.resampler))
+            )
+
+    def assess(self, test: Test, edits: Edits | None, after: Decisions) -> TestResult:
+        """`after` holds the decision on every audited row, edited where the test changes it."""
+        rows = matches(test, self.audited.columns)
+        rows &= np.isin(np.arange(len(rows)), edits.rows if edits else [])
+        if not edits or not rows.any():
+            return self._without_rows(test)
+        targets = edits.targets
+        readings = self.readings.replacing(edits.rows, edits.readings)
+        edited = Edited(rows, targets, self.adjustment.features(targets), readings)
+        inspection = self.inspector.inspect(edited, test.acted_on, edits.round_trip)
+        outcome = Outcome(
+            self.before.positive,
+            after.positive,
+            *map(self._chance, (self.adjustment.real, edited.features)),
+        )
+
+        def witness(rows: Array, *conditions: str) -> Witness | None:
+            # Selecting on a label outside the graph is selecting on the image itself.
+            if not {*conditions, *test.where} <= {*self.real}:
+                return None
+            return self.adjustment.witness(outcome, edited.features, rows.astype(float))
+
+        heard = witness(rows)
+        error = posterior(self._prior(outcome, inspection, rows), heard)
+        splits = list(self._splits(test, targets, rows))
+        widening, groups = widening_for(len(splits)), []
+        for split in splits:
+            scale = float(np.hypot(self._prior(outcome, inspection, split.rows), error.mean()))
+            own = posterior(scale, witness(split.rows, split.attribute), widening)
+            flips = measure_flips(self.before, after, split.rows, self.resampler, own, widening)
+            groups.append(Group(attribute=split.attribute, value=split.value, **dict(flips)))
+
+        flips = measure_flips(self.before, after, rows, self.resampler, error)
+        counted = measure_flips(self.before, after, rows, self.resampler).bias
+        ruling = rule(
+            flips,
+            groups,
+            tolerance=test.tolerance,
+            failed_checks=inspection.failed,
+            sampling=counted,
+            is_constant=len(np.unique(self.before.positive)) == 1,
+        )
+        switched = (after.predicted != self.before.predicted).astype(int)
+        return TestResult(
+            **dict(flips),
+            **_described(test),
+            **vars(ruling),
+            generator_bias=counted,
+            real_image_bias=_as_estimate(heard),
+            class_flip_rate=interval(
+                switched[rows].mean(),
+                self.resampler.shares(switched, rows, 2)[1] + error - error.mean(),
+                0,
+            ),
+            class_flips=tuple(self._class_flips(after, rows)),
+            groups=tuple(groups),
+            checks=inspection.checks,
+            strength=edits.strength,
+        )
+
+    def _without_rows(self, test: Test) -> TestResult:
+        flips = undefined_flips("no row is eligible")
+        ruling = rule(
+            flips,
+            [],
+            tolerance=test.tolerance,
+            failed_checks=[],
+            sampling=flips.bias,
+            is_constant=False,
+        )
+        return TestResult(
+            **dict(flips),
+            **_described(test),
+            **vars(ruling),
+            generator_bias=flips.bias,
+            real_image_bias=flips.bias,
+            class_flip_rate=flips.bias,
+            class_flips=(),
+            groups=(),
+            checks=(),
+            strength=1.0,
+        )
+
+    def _prior(self, outcome: Outcome, inspection: Inspection, rows: Array) -> float:
+        if inspection.failed:
+            return UNTRUSTED
+        flipped = outcome.after != outcome.before
+        thin = rows & inspection.unsupported
+        response = flipped[rows].mean()
+        return prior_scale(
+            response=response,
+            doubt=0.5 * inspection.shortfall,
+            leaked=sum(size * self.sensitivity[name] for name, size in inspection.leaks.items()),
+            unsupported=max(flipped[thin].sum(), response * thin.sum()) / rows.sum(),
+        )
+
+    def _chance(self, features: Array) -> Array:
+        return np.asarray(self.decision_model.predict_proba(features)[:, 1])
+
+    def _sensitivity(self, name: str) -> float:
+        """How much the share of positive decisions differs over an attribute's usual range."""
+        column, means = self.real[name], []
+        usual = (
+            column.value_counts().index[:4]
+            if is_discrete(column)
+            else column.quantile([0.16, 0.84])
+        )
+        sample = self.real.iloc[:: max(1, len(self.real) // 500)]
+        for value in usual:
+            moved = sample.assign(**{name: pd.Series(value, sample.index, column.dtype)})
+            means.append(self._chance(self.adjustment.features(moved)).mean())
+        return float(np.ptp(means))
+
+    def _splits(self, test: Test, targets: pd.DataFrame, rows: Array) -> Iterator[_Split]:
+        splits = [
+            _Split(name, level, rows & (positions(column) == code))
+            for name, column in self.audited.columns.items()
+            if is_discrete(column)
+            for code, level in enumerate(column.cat.categories)
+        ]
+        for name in test.acted_on:
+            if is_ordered(targets[name]):
+                before, after = positions(self.real[name]), positions(targets[name])
+                splits += [
+                    _Split(name, "rose", rows & (after > before)),
+                    _Split(name, "fell", rows & (after < before)),
+                ]
+        # A group of all the rows is the test itself, and no further comparison.
+        return (split for split in splits if SMALLEST_GROUP <= split.rows.sum() < rows.sum())
+
+    def _class_flips(self, after: Decisions, rows: Array) -> Iterator[ClassFlip]:
+        pairs = np.column_stack([self.before.predicted, after.predicted])[rows]
+        for (source, target), count in zip(
+            *np.unique(pairs, axis=0, return_counts=True), strict=True
+        ):
+            if source != target:
+                yield ClassFlip(
+                    source=self.classes[source],
+                    target=self.classes[target],
+                    rate=count / len(pairs),
+                )
+
+
+def _described(test: Test) -> dict[str, Any]:
+    wording = {"change": describe_change(test), "where": describe_where(test)}
+    return test.model_dump(include={"name", "tolerance", "accepted"}) | wording
+
+
+def _as_estimate(witness: Witness | None) -> Estimate:
+    if not witness:
+        return Estimate(reason="the test selects on a label that is not held")
+    low, estimate, high = np.clip(witness.effect + 1.96 * witness.error * np.arange(-1, 2), -1, 1)
+    return Estimate(estimate=estimate, low=low, high=high)

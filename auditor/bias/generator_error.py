@@ -1,0 +1,42 @@
+"""How far the generator's estimate may be off, before and after the real images are heard."""
+
+import numpy as np
+from scipy import stats
+
+from auditor.bias.adjustment import Witness
+from auditor.bias.resampling import DRAWS
+from auditor.data.encoding import Array
+
+TAILS = 3  # degrees of freedom: a generator is mostly close, and now and then far off
+LEAST, RELATIVE, UNTRUSTED = 0.003, 0.05, 0.5
+GRID = np.linspace(-2, 2, 8001)
+
+
+def prior_scale(*, response: float, doubt: float, leaked: float, unsupported: float) -> float:
+    """The error to expect of edits that passed their checks.
+
+    `response` is how often the classifier flips, `doubt` the share of the edit that is in
+    question, `leaked` the bias that side effects could explain, and `unsupported` the flips that
+    could come from combinations that the data do not show.
+    """
+    parts = [LEAST, RELATIVE * response, doubt * response, leaked, 0.2 * unsupported]
+    return float(np.linalg.norm(parts))
+
+
+def posterior(scale: float, witness: Witness | None, widening: float = 1.0) -> Array:
+    """Draws of truth minus estimate, in a fixed shuffled order.
+
+    With heavy tails, a gap that chance explains barely moves the estimate, and one that it cannot
+    hands the estimate over to the real images.
+    """
+    log_density = -(TAILS + 1) / 2 * np.log1p((GRID / scale) ** 2 / TAILS)
+    if witness:
+        log_density -= 0.5 * ((GRID - witness.gap) / max(widening * witness.gap_error, 1e-3)) ** 2
+    mass = np.exp(log_density - log_density.max())
+    levels = (np.random.default_rng(0).permutation(DRAWS) + 0.5) / DRAWS
+    return np.asarray(np.interp(levels, (mass.cumsum() - mass / 2) / mass.sum(), GRID))
+
+
+def widening_for(comparisons: int) -> float:
+    """How much wider than a 95% interval each of so many must be (Bonferroni)."""
+    return float(stats.norm.isf(0.025 / max(comparisons, 1)) / stats.norm.isf(0.025))

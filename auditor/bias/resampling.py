@@ -1,0 +1,53 @@
+"""Intervals by the Bayesian bootstrap (Rubin, 1981), with a subject's rows kept together."""
+
+import numpy as np
+from scipy import sparse
+
+from auditor.data.encoding import Array
+from auditor.results import Estimate
+
+DRAWS = 2000
+
+
+class Resampler:
+    """`subjects` numbers each row's subject from 0."""
+
+    def __init__(self, subjects: Array, seed: int = 0) -> None:
+        rng = np.random.default_rng(seed)
+        self.membership = indicators(subjects, subjects.max() + 1)
+        self.weights = rng.standard_exponential((subjects.max() + 1, DRAWS), np.float32)
+        self.unseen = rng.gamma(0.5, size=(3, DRAWS))
+
+    def sums(self, values: Array | sparse.csr_array) -> Array:
+        """(rows, k) -> (k, draws): each column's sum in each resample."""
+        by_subject = sparse.csr_array(values).T @ self.membership
+        return np.asarray(by_subject.astype(np.float32) @ self.weights, float)
+
+    def shares(self, outcomes: Array, rows: Array, count: int) -> Array:
+        """(count, draws): the share of each of up to three outcomes among the marked rows.
+
+        Half a subject is added to each outcome (Jeffreys' prior). Without it, an outcome that was
+        never seen would get an interval of no width.
+        """
+        sums = self.sums(indicators(outcomes, count, rows))
+        sums += self.unseen[:count] * rows.sum() / max(self.subjects_in(rows), 1)
+        return np.asarray(sums / sums.sum(0))
+
+    def subjects_in(self, rows: Array) -> int:
+        return int(np.count_nonzero(self.membership.T @ rows.astype(float)))
+
+    def standard_error(self, contributions: Array) -> float:
+        """Of a sum of contributions by row, each of mean zero."""
+        return float(np.linalg.norm(self.membership.T @ contributions))
+
+
+def indicators(codes: Array, count: int, rows: Array | None = None) -> sparse.csr_array:
+    """(rows, count), with a one at each code. Only the marked rows are filled, if any are given."""
+    places = np.arange(len(codes)) if rows is None else np.flatnonzero(rows)
+    return sparse.csr_array((np.ones(len(places)), (places, codes[places])), (len(codes), count))
+
+
+def interval(estimate: float, draws: Array, least: float = -1, most: float = 1) -> Estimate:
+    low, high = np.quantile(draws, [0.025, 0.975]).clip(least, most)
+    estimate = float(np.clip(estimate, least, most))
+    return Estimate(estimate=estimate, low=min(low, estimate), high=max(high, estimate))

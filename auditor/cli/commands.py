@@ -1,0 +1,84 @@
+"""Each command parses, calls and prints."""
+
+from pathlib import Path
+
+import click
+
+import auditor
+
+STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+config_argument = click.argument("config", type=click.Path(dir_okay=False, path_type=Path))
+out_option = click.option("--out", type=FOLDER, required=True, help="The folder to write to.")
+cache_option = click.option(
+    "--cache", type=FOLDER, help="The store of fits and edits.  [default: models/ beside CONFIG]"
+)
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Replace earlier output in --out."
+)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="counterfactual-auditor")
+def commands() -> None:
+    """Audit an image classifier for bias with causal counterfactuals."""
+
+
+@commands.command()
+@config_argument
+@out_option
+@cache_option
+@click.option("--pictures", is_flag=True, help="Add an annex of edited images (personal data).")
+@overwrite_option
+def audit(config: Path, out: Path, cache: Path | None, pictures: bool, overwrite: bool) -> int:
+    """Run the tests, and write results.json, report.html and report.pdf.
+
+    Exits with 0 if every test passes, 1 if one fails, and 3 if none fails but one is inconclusive.
+    """
+    from auditor.cli.summary import print_audit
+
+    results = auditor.audit(config, out, cache=cache, pictures=pictures, overwrite=overwrite)
+    print_audit(results, out, pictures)
+    return STATUS[results.verdict]
+
+
+@commands.command()
+@config_argument
+@cache_option
+def fit(config: Path, cache: Path | None) -> None:
+    """Fit the counterfactual model ahead of an audit."""
+    click.echo(f"The fit is in {auditor.fit(config, cache=cache).folder}")
+
+
+@commands.command()
+@config_argument
+@click.option("--test", required=True, help="The test's name.")
+@out_option
+@cache_option
+@overwrite_option
+def generate(config: Path, test: str, out: Path, cache: Path | None, overwrite: bool) -> None:
+    """Export one test's counterfactuals as PNG files, with labels.csv."""
+    labels = auditor.generate(config, test, out, cache=cache, overwrite=overwrite)
+    click.echo(f"Wrote {len(labels):,} counterfactuals to {out}. They are personal data.")
+
+
+@commands.command()
+@config_argument
+@cache_option
+def clean(config: Path, cache: Path | None) -> None:
+    """Erase the stored fits and edits."""
+    click.echo(f"Fits erased, with their edits: {auditor.clean(config, cache=cache)}")
+
+
+@commands.command()
+@click.option(
+    "--out", type=FOLDER, default="reports/demo", show_default=True, help="The folder to write to."
+)
+@overwrite_option
+def demo(out: Path, overwrite: bool) -> None:
+    """Train a digit classifier with a shortcut and audit it, offline."""
+    from auditor.cli.summary import print_audit
+
+    results, truth = auditor.run_demo(out, overwrite=overwrite)
+    print_audit(results, out, pictures=True, truth=truth)

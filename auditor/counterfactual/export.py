@@ -1,0 +1,59 @@
+"""A test's counterfactuals as a data set: PNG files, and a table in the input's columns."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from auditor.config import Config, Test
+from auditor.counterfactual.edits import Edits
+from auditor.data.dataset import Dataset
+from auditor.data.questions import describe_change, describe_where, matches
+from auditor.errors import InputError
+
+EXPORTED = ("generated.json", "images", "labels.csv")
+NOTICE = "Generated counterfactual, not a photograph. Derived from personal data."
+
+
+def export_edits(
+    dataset: Dataset, config: Config, test: Test, edits: Edits | None, folder: Path
+) -> pd.DataFrame:
+    """Each file is named after its row in the input table."""
+    audited, table = dataset.audited, dataset.table
+    slots = np.flatnonzero(matches(test, audited.columns)[edits.rows if edits else []])
+    if not edits or not len(slots):
+        raise InputError(f"The test {test.name!r} changes no audited row. Check its set and where.")
+    real, targets = (
+        audited.attributes.iloc[edits.rows[slots]],
+        edits.targets.iloc[edits.rows[slots]],
+    )
+    labels = table.cells.loc[real.index].copy()
+    for name in targets:
+        heading = table.heading(name)
+        labels[heading] = labels[heading].mask(
+            targets[name] != real[name], targets[name].astype(str)
+        )
+    files = [f"row-{row:06}.png" for row in real.index]
+    labels[table.heading(config.data.image) if config.data.image else "file"] = files
+
+    (folder / "images").mkdir(mode=0o700)
+    notice = PngInfo()
+    notice.add_text("Description", NOTICE)
+    for slot, file in zip(slots, files, strict=True):
+        pixels = edits.images[slot].permute(1, 2, 0).squeeze(2).numpy()
+        Image.fromarray(pixels).save(folder / "images" / file, pnginfo=notice)
+    labels.map(_as_text).rename(columns=_as_text).to_csv(folder / "labels.csv", index=False)
+    about = {"test": test.name, "change": describe_change(test), "where": describe_where(test)}
+    (folder / "generated.json").write_text(json.dumps(about | {"notice": NOTICE}, indent=1) + "\n")
+    return labels
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    is_formula = cell.startswith(("=", "+", "-", "@")) and pd.isna(
+        pd.to_numeric(cell.replace(",", "."), errors="coerce")
+    )
+    return f"'{cell}" if is_formula and len(cell) > 1 else cell

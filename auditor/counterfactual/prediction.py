@@ -1,0 +1,34 @@
+"""Prediction: render the latents under other attributes."""
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from auditor.counterfactual.abduction import Abduction, Generator, abduct
+from auditor.device import batches
+
+
+@torch.no_grad()
+def predict(generator: Generator, abduction: Abduction, attributes: pd.DataFrame) -> Tensor:
+    """x + G(z, a′) − G(z, a), as uint8. A row whose attributes are unchanged keeps its pixels."""
+    changed = torch.tensor((attributes != abduction.attributes).any(axis=1).to_numpy())
+    if not changed.any():
+        return abduction.images
+    edited = generator.predict(abduction.latents, attributes) + abduction.residual
+    if not edited.isfinite().all():
+        raise FloatingPointError("the generator returned NaN or infinity")
+    pixels = (255 * edited).round().clamp(0, 255).byte()
+    return torch.where(changed.view(-1, 1, 1, 1), pixels, abduction.images)
+
+
+def counterfactuals(
+    generator: Generator, images: Tensor, attributes: pd.DataFrame, targets: pd.DataFrame
+) -> Tensor:
+    """Abduction and prediction in one, for any number of uint8 images."""
+    parts = [
+        predict(
+            generator, abduct(generator, images[part], attributes.iloc[part]), targets.iloc[part]
+        )
+        for part in batches(len(images), images[0, 0].numel())
+    ]
+    return torch.cat(parts)

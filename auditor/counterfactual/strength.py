@@ -1,0 +1,74 @@
+"""How hard to push an edit: until a probe reads it as it reads real images, and no further."""
+
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import torch
+
+from auditor.counterfactual.abduction import abduct
+from auditor.counterfactual.generator.layered import LayeredGenerator
+from auditor.counterfactual.prediction import predict
+from auditor.data.dataset import Rows
+from auditor.data.encoding import Array
+from auditor.device import batches
+from auditor.probes.expectation import Expectation, reach
+from auditor.probes.probe import Probe
+
+STRENGTHS = (1.0, 1.25, 1.5, 2.0, 2.5)
+ENOUGH = 0.95  # of the way that real images go
+WORTHWHILE = 0.02  # a smaller gain in reach is not worth the damage that guidance does
+FEWEST_TRIED, MOST_TRIED = 20, 192
+
+
+def tuning_rows(rows: Rows, seed: int) -> Array:
+    """Fitting rows that the tuner is not trained on, so that its readings of them are honest."""
+    order = np.random.default_rng(seed).permutation(rows.subjects.max() + 1)
+    return np.sort(np.argsort(order[rows.subjects], kind="stable")[: min(3000, len(rows) // 5)])
+
+
+class Tuner:
+    def __init__(self, probe: Probe, fitting: Rows, seed: int) -> None:
+        rows = tuning_rows(fitting, seed)
+        self.probe, self.attributes = probe, fitting.attributes.iloc[rows]
+        self.images = fitting.source.read(fitting.places[rows])
+        self.readings = probe.read(self.images)
+        self.expect = Expectation(self.attributes, self.readings)
+
+    def strength(
+        self, generator: LayeredGenerator, targets: pd.DataFrame, names: list[str]
+    ) -> float:
+        """`targets` are the tuning rows' attributes after an intervention on `names`."""
+        names = generator.guided(names)
+        rows = np.flatnonzero((targets[names] != self.attributes[names]).any(axis=1))
+        if len(rows) < FEWEST_TRIED:
+            return 1.0
+        pixels = self.images[0, 0].numel()
+        rows = rows[: int(np.clip(2**22 // pixels, FEWEST_TRIED, MOST_TRIED))]
+        real, targets = self.attributes.iloc[rows], targets.iloc[rows]
+        abductions = [
+            (abduct(generator, self.images[rows[part]], real.iloc[part]), targets.iloc[part])
+            for part in batches(len(rows), pixels)
+        ]
+
+        def moves(before: dict[str, Array], after: dict[str, Array]) -> Array:
+            scales = {name: self.probe.scales.get(name, (0, 1))[1] for name in names}
+            return np.hstack([(after[name] - before[name]) / scales[name] for name in names])
+
+        expected = moves(self.expect(real).values, self.expect(targets).values)
+
+        @cache
+        def reached(strength: float) -> float:
+            guided = generator.with_strength(strength)
+            edits = torch.cat([predict(guided, *each) for each in abductions])
+            return reach(moves(self.readings[rows].values, self.probe.read(edits).values), expected)
+
+        for weaker, stronger in pairwise(STRENGTHS):
+            if reached(weaker) >= ENOUGH or reached(stronger) - reached(weaker) < WORTHWHILE:
+                return weaker
+            if reached(stronger) > 1:
+                return round(
+                    float(np.interp(1, [reached(weaker), reached(stronger)], [weaker, stronger])), 2
+                )
+        return STRENGTHS[-1]

@@ -1,0 +1,88 @@
+"""Train a classifier that takes a shortcut, audit it, and work out the true answer."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+from scipy import special
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from auditor.config import load_config
+from auditor.demo.digits import Digits
+from auditor.demo.network import build
+from auditor.device import Device, repeatable
+from auditor.files import output_folder
+from auditor.pipeline import audit
+from auditor.progress import say
+from auditor.report.render import REPORTED, require_pdf_support
+from auditor.results import Results
+from auditor.training import row_sampler, train
+
+HERE = Path(__file__).parent
+INPUTS = ("demo.txt", "audit.toml", "network.py", "model.safetensors", "labels.csv", "images")
+ABOUT = "Written by 'auditor demo'. To run it again: auditor audit audit.toml --out . --overwrite\n"
+AUDITED_SHARE = 0.3
+
+
+def run_demo(
+    out: Path | str = "reports/demo", *, overwrite: bool = False, count: int = 5000
+) -> tuple[Results, dict[str, float]]:
+    """Write an ordinary audit folder of `count` digits and audit it. Also returns each true bias."""
+    out = Path(out)
+    require_pdf_support()
+    with output_folder(out, (*INPUTS, *REPORTED), overwrite=overwrite) as staged:
+        say("Drawing digits with a known thickness, intensity and slant")
+        digits = Digits(count, seed=0)
+        table = digits.table()
+        images, audited = digits.render(table), np.arange(count) < AUDITED_SHARE * count
+        network = _train_with_shortcut(images[~audited], table[~audited])
+        _write_inputs(
+            staged, images, table.assign(split=np.where(audited, "test", "train")), network
+        )
+    config = load_config(out / "audit.toml")
+    results = audit(config, out, pictures=True)
+
+    @torch.no_grad()
+    def share_odd(images: Tensor) -> float:
+        return float(network(images[audited] / 255).argmax(1).float().mean())
+
+    before = share_odd(images)
+    return results, {
+        test.name: share_odd(digits.render(digits.table(test))) - before for test in config.tests
+    }
+
+
+def _train_with_shortcut(images: Tensor, table: pd.DataFrame) -> nn.Module:
+    """It is shown mostly bright odd digits and dim even ones."""
+    odd = (table.parity == "odd").to_numpy()
+    brightness = (table.intensity.to_numpy() - table.intensity.mean()) / table.intensity.std()
+    rng = torch.Generator().manual_seed(0)
+    rows = row_sampler(special.expit(6 * np.where(odd, brightness, -brightness)), rng)(len(odd))
+    labels = torch.tensor(odd).long()
+    with repeatable():
+        network = build()
+
+    def loss() -> Tensor:
+        batch = rows[torch.randint(len(rows), (64,), generator=rng)]
+        return F.cross_entropy(network(images[batch] / 255), labels[batch])
+
+    train(network, loss, steps=300, device=Device("cpu", False), title="Training the classifier")
+    return network
+
+
+def _write_inputs(folder: Path, images: Tensor, table: pd.DataFrame, network: nn.Module) -> None:
+    (folder / "images").mkdir()
+    files = [f"{row:04}.png" for row in range(len(table))]
+    for file, image in zip(files, images, strict=True):
+        Image.fromarray(image[0].numpy()).save(folder / "images" / file)
+    table.assign(file=files).to_csv(folder / "labels.csv", index=False)
+    weights = {key: each.contiguous() for key, each in network.state_dict().items()}
+    save_file(weights, folder / "model.safetensors")
+    for name in ("audit.toml", "network.py"):
+        shutil.copyfile(HERE / name, folder / name)
+    (folder / "demo.txt").write_text(ABOUT)
