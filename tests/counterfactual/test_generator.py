@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+import pytest
+import toy
+import torch
+
+import auditor
+from auditor.counterfactual.generator.fitting import fit_generator
+from auditor.counterfactual.generator.layered import LayeredGenerator
+from auditor.counterfactual.prediction import counterfactuals
+from auditor.device import Device
+
+
+@pytest.fixture(scope="module")
+def fitted(table, folder):
+    store = auditor.fit(toy.make_config(), table=table, images=toy.pixels(table), cache=folder / "models")
+    audited = store.dataset.audited
+    return store.model, auditor.abduct(store.model.generator, audited.images, audited.attributes)
+
+
+def test_no_change_returns_the_very_same_pixels(fitted):
+    model, abduction = fitted
+    targets = model.scm.intervene(abduction.attributes, set={"mark": "yes"})
+    same = torch.tensor((abduction.attributes.mark == "yes").to_numpy())
+    assert auditor.predict(model.generator, abduction, abduction.attributes).equal(abduction.images)
+    assert auditor.predict(model.generator, abduction, targets)[same].equal(abduction.images[same])
+
+
+@pytest.mark.parametrize("change", [{"set": {"mark": "no"}}, {"shift": {"tone": 0.3}}])
+def test_edits_are_close_to_the_true_counterfactuals(fitted, change):
+    model, abduction = fitted
+    targets = model.scm.intervene(abduction.attributes, **change)
+    truth = toy.pixels(targets).float()
+    error = (auditor.predict(model.generator, abduction, targets) - truth).norm()
+    assert error < 0.3 * (abduction.images - truth).norm()
+
+
+def test_detail_finer_than_the_working_size_is_added_and_removed():
+    """Also covers float32, images that are not square, and saving."""
+    rng, device = np.random.default_rng(0), Device("cpu", False)
+    table = pd.DataFrame({"hatched": pd.Categorical(rng.random(160) < 0.5)})
+    base = rng.integers(80, 170, (160, 1, 1, 1)) + rng.normal(0, 3, (160, 1, 40, 160))
+    hatching = 25 * (-1) ** np.add.outer(np.arange(40), np.arange(160))
+
+    def draw(hatched):
+        return torch.tensor(base + hatching * np.asarray(hatched, bool)[:, None, None, None]).byte()
+
+    images, flipped = draw(table.hatched), pd.DataFrame({"hatched": pd.Categorical(~table.hatched.astype(bool))})
+    generator = fit_generator(images, table, np.ones(160), device=device, effort=0.1)
+    edits = counterfactuals(generator, images, table, flipped)
+    assert (edits.float() - draw(flipped.hatched)).abs().mean() < 3
+    reloaded = LayeredGenerator.from_state(generator.state(), images.shape[1:], table, device)
+    assert counterfactuals(reloaded, images, table, flipped).equal(edits)
