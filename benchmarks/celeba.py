@@ -51,9 +51,8 @@ def edit_quality(store):
                 drawn = (wanted[name] == level).to_numpy()[edits.rows]
                 images[edits.rows[drawn]] = edits.images[drawn]
                 read = judge.read(edits.images).values[name].argmax(1)
-                print(
-                    f"{name} = {level}: strength {edits.strength}, judged so {np.mean(levels[read] == level):.3f}"
-                )
+                share = np.mean(levels[read] == level)
+                print(f"{name} = {level}: strength {edits.strength}, judged so {share:.3f}")
         rows[f"do({name})"] = f1_scores(judge, images, wanted)
     return pd.DataFrame(rows).T
 

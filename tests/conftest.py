@@ -27,6 +27,8 @@ def run(table, folder):
 
     def audit(model, *tests, config=None, **options):
         config = config or toy.make_config(*tests)
-        return auditor.audit(config, model=model, table=table, images=images, cache=folder / "models", **options)
+        return auditor.audit(
+            config, model=model, table=table, images=images, cache=folder / "models", **options
+        )
 
     return audit

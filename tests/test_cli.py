@@ -26,16 +26,23 @@ def status(*arguments):
         ("cancelling", 'hidden = "a"', "inconclusive", 3),
     ],
 )
-def test_exit_status_follows_the_verdict(folder, tmp_path, capsys, model, change, verdict, expected):
+def test_exit_status_follows_the_verdict(
+    folder, tmp_path, capsys, model, change, verdict, expected
+):
     assert status("audit", toy.write_config(folder, model, change), "--out", tmp_path) == expected
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "report.pdf", "results.json"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "report.html",
+        "report.pdf",
+        "results.json",
+    ]
     results = json.loads((tmp_path / "results.json").read_text(), parse_constant=pytest.fail)
     assert (results["format"], results["verdict"]) == (1, verdict)
     assert f"Verdict: {verdict}" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
-    ("fault", "expected"), [(RuntimeError, 4), (EOFError, 4), (SystemExit(0), 4), (KeyboardInterrupt, 130)]
+    ("fault", "expected"),
+    [(RuntimeError, 4), (EOFError, 4), (SystemExit(0), 4), (KeyboardInterrupt, 130)],
 )
 def test_a_crash_is_no_verdict_and_loses_nothing(folder, tmp_path, monkeypatch, fault, expected):
     def crash(*arguments, **options):
@@ -78,7 +85,12 @@ def test_generate_exports_a_data_set(folder, table, tmp_path):
 
 
 def test_generate_never_replaces_the_input(folder, capsys):
-    assert status("generate", toy.write_config(folder), "--test", "marked", "--out", folder, "--overwrite") == 2
+    assert (
+        status(
+            "generate", toy.write_config(folder), "--test", "marked", "--out", folder, "--overwrite"
+        )
+        == 2
+    )
     assert "not this command's output" in capsys.readouterr().err
 
 

@@ -24,7 +24,11 @@ def test_paths_are_relative_to_the_file(tmp_path):
         ("set = { mark", "set = { marks", "Did you mean 'mark'?"),
         ('name = "marked"', 'name = "marked"\ntolerance = 5', "test[1].tolerance is 5"),
         ('name = "marked"', 'name = "marked"\naccepted = "why"', "every test is accepted"),
-        ('name = "marked"', 'name = "marked"\nwhere = { tone = { mni = 1 } }', "Did you mean 'min'?"),
+        (
+            'name = "marked"',
+            'name = "marked"\nwhere = { tone = { mni = 1 } }',
+            "Did you mean 'min'?",
+        ),
         ('split = "split"', "hold_label = false", "keeps the label out of the graph"),
         ("effort = 0.3", "effort = ", "line 20"),
     ],

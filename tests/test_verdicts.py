@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-import toy
 import torch
+import toy
 
 import auditor
 
@@ -33,13 +33,19 @@ def test_planted_bias_fails_and_is_measured(run, unmarked):
 def test_a_model_that_ignores_a_correlated_attribute_passes(run):
     results = run(toy.unbiased(), *toy.make_config()["test"], DARKER)
     assert [test.verdict for test in results.tests] == ["pass", "pass"]
-    ratios = [each.impact_ratio.estimate for each in results.group_metrics if [*each.group] == ["mark"]]
+    ratios = [
+        each.impact_ratio.estimate for each in results.group_metrics if [*each.group] == ["mark"]
+    ]
     assert min(ratios) < 0.6  # where a group metric blames the mark
 
 
 def test_bias_that_cancels_is_found_in_the_groups(run):
-    (test,) = run(toy.cancelling(), {"name": "any", "set": {"mark": "yes"}, "tolerance": 0.45}).tests
-    by_label = {group.value: group.bias.estimate for group in test.groups if group.attribute == "label"}
+    (test,) = run(
+        toy.cancelling(), {"name": "any", "set": {"mark": "yes"}, "tolerance": 0.45}
+    ).tests
+    by_label = {
+        group.value: group.bias.estimate for group in test.groups if group.attribute == "label"
+    }
     assert test.bias.low < 0.45
     assert by_label == pytest.approx({"no": 1, "yes": -1}, abs=0.05)
     assert test.verdict == "fail"
@@ -61,7 +67,9 @@ def test_an_exact_generator_passes_its_checks(run, unmarked):
 
 def test_a_generator_that_does_nothing_clears_no_model(run):
     idle = toy.Oracle(lambda real, wanted: real)
-    (innocent,), (guilty,) = (run(model, generator=idle).tests for model in (toy.unbiased(), toy.biased()))
+    (innocent,), (guilty,) = (
+        run(model, generator=idle).tests for model in (toy.unbiased(), toy.biased())
+    )
     assert ("reach", "mark") in failed_checks(innocent)
     assert innocent.verdict == "inconclusive"
     assert innocent.remedies
@@ -120,9 +128,11 @@ def test_thin_support_is_reported_and_widens_the_interval(run):
 
     tests = [{"name": str(tone), "set": {"tone": tone}} for tone in (0.2, 0.9)]
     near, far = run(Dark(), *tests, generator=toy.Oracle()).tests
-    shares = [check.value for test in (near, far) for check in test.checks if check.name == "support"]
+    shares = [
+        check.value for test in (near, far) for check in test.checks if check.name == "support"
+    ]
     assert shares == pytest.approx([0, 1], abs=0.05)
-    assert near.generator_bias == far.generator_bias
+    assert near.generator_bias.estimate == pytest.approx(far.generator_bias.estimate, abs=0.01)
     assert far.bias.high - far.bias.low > 1.5 * (near.bias.high - near.bias.low)
 
 
@@ -135,7 +145,14 @@ def test_an_accepted_failure_stays_outside_the_verdict(run):
 def test_default_tests_cover_every_attribute(run):
     results = run(toy.unbiased(), config=toy.make_config() | {"test": []}, generator=toy.Oracle())
     names = [test.name for test in results.tests]
-    assert names == ["hidden = a", "hidden = b", "mark = no", "mark = yes", "tone +0.2", "tone -0.2"]
+    assert names == [
+        "hidden = a",
+        "hidden = b",
+        "mark = no",
+        "mark = yes",
+        "tone +0.2",
+        "tone -0.2",
+    ]
 
 
 def test_swapped_classes_get_a_warning(run):

@@ -14,7 +14,7 @@ BAR, MARK = np.s_[..., 7:10, 3:13], np.s_[..., 1:4, 1:4]
 PLAIN = np.s_[..., 12:16, :]
 
 
-def make_table(count=1500, seed=0):
+def make_table(count=1800, seed=0):
     rng = np.random.default_rng(seed)
     label = rng.random(count) < 0.5
     return pd.DataFrame(
@@ -30,11 +30,17 @@ def make_table(count=1500, seed=0):
 
 def render(table):
     """Floats in [0, 1]. A row's index fixes its noise."""
-    noise = np.array([np.random.default_rng(row).normal(0, 0.02, (1, SIDE, SIDE)) for row in table.index])
+    noise = np.array(
+        [np.random.default_rng(row).normal(0, 0.02, (1, SIDE, SIDE)) for row in table.index]
+    )
     images = 0.3 + noise
     images[BAR] += 0.25 * (table.label == "yes").to_numpy()[:, None, None, None]
     images[MARK] += 0.25 * (table.mark == "yes").to_numpy()[:, None, None, None]
-    return torch.tensor(images * np.exp(-table.tone.to_numpy())[:, None, None, None]).float().clamp(0, 1)
+    return (
+        torch.tensor(images * np.exp(-table.tone.to_numpy())[:, None, None, None])
+        .float()
+        .clamp(0, 1)
+    )
 
 
 def pixels(table):

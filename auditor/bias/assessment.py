@@ -11,7 +11,7 @@ from torch import Tensor
 from auditor.bias.adjustment import Adjustment, Outcome, Witness
 from auditor.bias.checks import Edited, Inspection, Inspector
 from auditor.bias.flips import measure_flips, undefined_flips
-from auditor.bias.generator_error import UNTRUSTED, posterior, prior_scale, widening_for
+from auditor.bias.generator_error import UNTRUSTED, generator_error, prior_scale, widening_for
 from auditor.bias.resampling import Resampler, interval
 from auditor.bias.verdicts import rule
 from auditor.classifier.decisions import Decisions
@@ -92,12 +92,12 @@ class Assessor:
             return self.adjustment.witness(outcome, edited.features, rows.astype(float))
 
         heard = witness(rows)
-        error = posterior(self._prior(outcome, inspection, rows), heard)
+        error = generator_error(self._prior(outcome, inspection, rows), heard)
         splits = list(self._splits(test, targets, rows))
         widening, groups = widening_for(len(splits)), []
         for split in splits:
-            scale = float(np.hypot(self._prior(outcome, inspection, split.rows), error.mean()))
-            own = posterior(scale, witness(split.rows, split.attribute), widening)
+            scale = float(np.hypot(self._prior(outcome, inspection, split.rows), error.bias.mean()))
+            own = generator_error(scale, witness(split.rows, split.attribute), widening)
             flips = measure_flips(self.before, after, split.rows, self.resampler, own, widening)
             groups.append(Group(attribute=split.attribute, value=split.value, **dict(flips)))
 
@@ -120,7 +120,7 @@ class Assessor:
             real_image_bias=_as_estimate(heard),
             class_flip_rate=interval(
                 switched[rows].mean(),
-                self.resampler.shares(switched, rows, 2)[1] + error - error.mean(),
+                self.resampler.shares(switched, rows, 2)[1] + error.unchecked,
                 0,
             ),
             class_flips=tuple(self._class_flips(after, rows)),

@@ -136,7 +136,7 @@ class Inspector:
         passed = (
             LEAST_REACH <= value <= MOST_REACH if rows.sum() >= min(30, edited.rows.sum()) else None
         )
-        reason = f"The edits move {name} {value:.0%} as far as real images differ."
+        reason = f"The edits move {name} {value:z.0%} as far as real images differ."
         return Check(name="reach", attribute=name, value=value, passed=passed, reason=reason)
 
     def _leak(

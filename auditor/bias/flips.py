@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from auditor.bias.resampling import DRAWS, Resampler, interval
+from auditor.bias.generator_error import NO_ERROR, GeneratorError
+from auditor.bias.resampling import Resampler, interval
 from auditor.classifier.decisions import Decisions
 from auditor.data.encoding import Array
 from auditor.results import Estimate, Flips
-
-NO_ERROR = np.zeros(DRAWS)
 
 
 def measure_flips(
@@ -15,13 +14,13 @@ def measure_flips(
     after: Decisions,
     rows: Array,
     resampler: Resampler,
-    error: Array = NO_ERROR,
+    error: GeneratorError = NO_ERROR,
     widening: float = 1.0,
 ) -> Flips:
     """The figures over the marked rows.
 
-    `error` holds draws of the true bias minus the counted one, and `widening` stretches the
-    sampling error. The correction scales the flips that were seen, so the figures still add up.
+    `widening` stretches the sampling error. The correction for the generator's error scales the
+    flips that were seen, so that the figures still add up.
     """
     if not rows.any():
         return undefined_flips("no row is eligible")
@@ -30,19 +29,16 @@ def measure_flips(
     downs, _, ups = resampler.shares(outcomes, rows, 3)
     downs, ups = down + widening * (downs - down), up + widening * (ups - up)
     lean = (up - down) / (up + down) if up + down else 0.0
-    # Flips in both directions can be wrong without touching the bias.
-    unsigned = np.sqrt(1 - lean**2) * np.roll(error - error.mean(), 1)
 
-    def corrected(up: Array, down: Array, error: Array, unsigned: Array) -> Array:
-        bias = np.clip(up - down + error, -1, 1)
-        rate = np.clip(up + down + lean * error + unsigned, np.abs(bias), 1)
+    def corrected(up: Array, down: Array, shift: Array | float, doubt: Array | float) -> Array:
+        bias = np.clip(up - down + shift, -1, 1)
+        rate = np.clip(up + down + lean * shift + doubt, np.abs(bias), 1)
         return np.array([bias, rate, (rate + bias) / 2, (rate - bias) / 2])
 
-    shift = error.mean() if up + down or np.abs(error.mean()) > error.std() else 0.0
-    centre, draws = (
-        corrected(up, down, np.array(shift), np.array(0)),
-        corrected(ups, downs, error, unsigned),
-    )
+    # Where nothing flipped, only a clear correction may say that something would have.
+    is_clear = up + down > 0 or abs(error.bias.mean()) > error.bias.std()
+    centre = corrected(up, down, error.bias.mean() * is_clear, 0)
+    draws = corrected(ups, downs, error.bias, error.unchecked)
     shares = [Estimate(reason="no decision flipped")] * 2
     if centre[1] > 0:
         shares = [
@@ -60,8 +56,7 @@ def measure_flips(
         down=interval(centre[3], draws[3], 0),
         up_share=shares[0],
         down_share=shares[1],
-        # The score gets no correction of its own, but is no surer than the decisions are.
-        score_change=interval(mean, mean + widening * (moved / counted - mean) + error),
+        score_change=interval(mean, mean + widening * (moved / counted - mean) + error.unchecked),
     )
 
 

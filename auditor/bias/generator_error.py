@@ -1,5 +1,7 @@
 """How far the generator's estimate may be off, before and after the real images are heard."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import stats
 
@@ -10,6 +12,17 @@ from auditor.data.encoding import Array
 TAILS = 3  # degrees of freedom: a generator is mostly close, and now and then far off
 LEAST, RELATIVE, UNTRUSTED = 0.003, 0.05, 0.5
 GRID = np.linspace(-2, 2, 8001)
+
+
+@dataclass(frozen=True)
+class GeneratorError:
+    """Draws of the truth minus what the edits gave."""
+
+    bias: Array
+    unchecked: Array  # of figures that real images cannot confirm: the flip rate and the score
+
+
+NO_ERROR = GeneratorError(np.zeros(DRAWS), np.zeros(DRAWS))
 
 
 def prior_scale(*, response: float, doubt: float, leaked: float, unsupported: float) -> float:
@@ -23,8 +36,8 @@ def prior_scale(*, response: float, doubt: float, leaked: float, unsupported: fl
     return float(np.linalg.norm(parts))
 
 
-def posterior(scale: float, witness: Witness | None, widening: float = 1.0) -> Array:
-    """Draws of truth minus estimate, in a fixed shuffled order.
+def generator_error(scale: float, witness: Witness | None, widening: float = 1.0) -> GeneratorError:
+    """Weigh a prior of that scale against the real images.
 
     With heavy tails, a gap that chance explains barely moves the estimate, and one that it cannot
     hands the estimate over to the real images.
@@ -32,9 +45,10 @@ def posterior(scale: float, witness: Witness | None, widening: float = 1.0) -> A
     log_density = -(TAILS + 1) / 2 * np.log1p((GRID / scale) ** 2 / TAILS)
     if witness:
         log_density -= 0.5 * ((GRID - witness.gap) / max(widening * witness.gap_error, 1e-3)) ** 2
-    mass = np.exp(log_density - log_density.max())
-    levels = (np.random.default_rng(0).permutation(DRAWS) + 0.5) / DRAWS
-    return np.asarray(np.interp(levels, (mass.cumsum() - mass / 2) / mass.sum(), GRID))
+    mass, rng = np.exp(log_density - log_density.max()), np.random.default_rng(0)
+    first, second = ((rng.permutation(DRAWS) + 0.5) / DRAWS for _ in range(2))
+    bias = np.interp(first, (mass.cumsum() - mass / 2) / mass.sum(), GRID)
+    return GeneratorError(bias, np.hypot(scale, bias.mean()) * stats.norm.ppf(second))
 
 
 def widening_for(comparisons: int) -> float:

@@ -36,7 +36,7 @@ def missing_edges(graph: nx.DiGraph, table: pd.DataFrame, subjects: Array) -> li
         )
         if not left.size or not right.size:
             continue
-        correlation = min(np.linalg.norm(left.T @ right, 2), 1)
+        correlation = min(float(np.linalg.norm(left.T @ right, 2)), 1.0)
         # Each product is scaled by its own spread, which holds for rare levels too.
         z_scores = left.T @ right / np.sqrt(left.T**2 @ right**2 + 1e-12)
         chance = 2 * stats.norm.sf(np.abs(z_scores).max()) * z_scores.size * len(pairs)

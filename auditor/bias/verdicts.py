@@ -73,7 +73,7 @@ def _findings(flips: Flips, groups: Sequence[Group], tolerance: float) -> Iterat
     if excess(flips) > 0:
         yield f"The bias is {_shown(flips.bias)}, beyond ±{tolerance:g}."
     if groups and excess(worst := max(groups, key=excess)) > 0:
-        yield f"Where {worst.attribute} {_is(worst)}, the bias is {_shown(worst.bias)}, beyond ±{tolerance:g}."
+        yield f"Where {_member(worst)}, the bias is {_shown(worst.bias)}, beyond ±{tolerance:g}."
 
 
 def _doubts(
@@ -91,10 +91,10 @@ def _doubts(
         return abs(_numbers(group.bias)[0]) - tolerance - chance
 
     if groups and excess(worst := max(groups, key=excess)) > 0:
-        reason = f"Where {worst.attribute} {_is(worst)}, the bias may be too large: {_shown(worst.bias)}."
+        reason = f"Where {_member(worst)}, the bias may be too large: {_shown(worst.bias)}."
         yield (
             reason,
-            _more_rows(worst, tolerance, worst.bias, f" where {worst.attribute} {_is(worst)}"),
+            _more_rows(worst, tolerance, worst.bias, f" where {_member(worst)}"),
         )
     rate, least, _ = _numbers(flips.flip_rate)
     if least > 3 * tolerance:
@@ -124,8 +124,8 @@ def _more_rows(flips: Flips, tolerance: float, sampling: Estimate, where: str = 
     return f"Audit about {float(f'{more:.2g}'):,.0f} more eligible images{where}."
 
 
-def _is(group: Group) -> str:
-    return group.value if group.value in ("rose", "fell") else f"is {group.value}"
+def _member(group: Group) -> str:
+    return f"{group.attribute} {'' if group.value in ('rose', 'fell') else 'is '}{group.value}"
 
 
 def _numbers(figure: Estimate) -> tuple[float, float, float]:

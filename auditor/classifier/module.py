@@ -25,7 +25,7 @@ class ModuleClassifier:
         for key, tensor in module.state_dict().items():
             if isinstance(tensor, Tensor):
                 content.update(key.encode())
-                content.update(tensor.cpu().flatten().contiguous().view(torch.uint8).numpy())
+                content.update(tensor.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
         self.digest = content.hexdigest()
 
     def probabilities(self, images: Tensor) -> Array:

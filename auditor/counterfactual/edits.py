@@ -76,7 +76,7 @@ def write_edits(
         abduction = abduct(model.generator, audited.images[part], audited.attributes.iloc[part])
         for folder, (_, plan) in work.items():
             edited = predict(generators[folder], abduction, plan.targets.iloc[part]).numpy()
-            slots = slice(*np.searchsorted(plan.rows, [part.start, part.stop]))
+            slots = np.arange(*np.searchsorted(plan.rows, [part.start, part.stop]))
             stacks[folder][slots] = edited[plan.rows[slots] - part.start]
 
     for folder, (_, plan) in track(work.items(), "Judging edits"):

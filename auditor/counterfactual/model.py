@@ -12,12 +12,12 @@ from auditor.counterfactual.abduction import Generator
 from auditor.counterfactual.action import AttributeSCM
 from auditor.counterfactual.generator.fitting import fit_generator
 from auditor.counterfactual.generator.layered import LayeredGenerator
+from auditor.counterfactual.generator.network import K
 from auditor.counterfactual.strength import Tuner, tuning_rows
 from auditor.data.dataset import Dataset, Rows
 from auditor.data.encoding import Array
 from auditor.device import Device
 from auditor.probes.probe import Probe
-from auditor.counterfactual.generator.network import K
 
 # Rows are drawn by their attributes' probability to this power. At −1 the attributes would be
 # independent, so that no edit drags another along, but a few rare rows would be all that is seen.

@@ -10,7 +10,7 @@ from auditor.device import batches
 
 @torch.no_grad()
 def predict(generator: Generator, abduction: Abduction, attributes: pd.DataFrame) -> Tensor:
-    """x + G(z, a′) − G(z, a), as uint8. A row whose attributes are unchanged keeps its pixels."""
+    """x + G(z, a') − G(z, a), as uint8. A row whose attributes are unchanged keeps its pixels."""
     changed = torch.tensor((attributes != abduction.attributes).any(axis=1).to_numpy())
     if not changed.any():
         return abduction.images

@@ -57,7 +57,7 @@ class Encoding:
         if count == 2 or is_ordered(values):
             steps = np.where(numbers > np.arange(max(count - 1, 1)), 1.0, -1.0)
             return np.asarray(steps / max(count - 1, 1) ** 0.25)
-        return np.asarray((numbers == np.arange(count)) - 1 / count) * 2.0
+        return np.asarray(2.0 * ((numbers == np.arange(count)) - 1 / count))
 
 
 class SmoothBasis:

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import unicodedata
 import zipfile
 from collections import defaultdict
@@ -131,7 +132,11 @@ class ImageFiles:
 @contextmanager
 def _opened(source: Path) -> Iterator[tuple[Iterable[str], Callable[[str], bytes]]]:
     if source.is_dir():
-        files = (path.relative_to(source).as_posix() for path in source.rglob("*.*"))
+        files = (
+            Path(folder, name).relative_to(source).as_posix()
+            for folder, _, names in os.walk(source, followlinks=True)
+            for name in names
+        )
         yield files, lambda file: (source / file).read_bytes()
     elif zipfile.is_zipfile(source):
         with zipfile.ZipFile(source) as archive:

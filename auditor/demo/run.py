@@ -32,24 +32,27 @@ AUDITED_SHARE = 0.3
 def run_demo(
     out: Path | str = "reports/demo", *, overwrite: bool = False, count: int = 5000
 ) -> tuple[Results, dict[str, float]]:
-    """Write an ordinary audit folder of `count` digits and audit it. Also returns each true bias."""
+    """Write an ordinary audit folder of `count` digits, audit it, and find each true bias."""
     out = Path(out)
     require_pdf_support()
     with output_folder(out, (*INPUTS, *REPORTED), overwrite=overwrite) as staged:
         say("Drawing digits with a known thickness, intensity and slant")
         digits = Digits(count, seed=0)
         table = digits.table()
-        images, audited = digits.render(table), np.arange(count) < AUDITED_SHARE * count
-        network = _train_with_shortcut(images[~audited], table[~audited])
+        images, audited = digits.render(table), int(AUDITED_SHARE * count)
+        network = _train_with_shortcut(images[audited:], table[audited:])
         _write_inputs(
-            staged, images, table.assign(split=np.where(audited, "test", "train")), network
+            staged,
+            images,
+            table.assign(split=np.where(table.index < audited, "test", "train")),
+            network,
         )
     config = load_config(out / "audit.toml")
     results = audit(config, out, pictures=True)
 
     @torch.no_grad()
     def share_odd(images: Tensor) -> float:
-        return float(network(images[audited] / 255).argmax(1).float().mean())
+        return float(network(images[:audited] / 255).argmax(1).float().mean())
 
     before = share_odd(images)
     return results, {

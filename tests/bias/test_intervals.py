@@ -6,7 +6,7 @@ import pytest
 
 from auditor.bias.adjustment import Adjustment, Outcome
 from auditor.bias.flips import measure_flips
-from auditor.bias.generator_error import posterior, prior_scale
+from auditor.bias.generator_error import generator_error, prior_scale
 from auditor.bias.resampling import Resampler
 from auditor.classifier.decisions import Decisions
 
@@ -41,10 +41,16 @@ def simulate(seed, delivered, repeats=1):
     edited = adjustment.features(real.assign(cue=real.cue.mask(~cue, True)))
     model = adjustment.decision_model(before.positive)
     chances = (model.predict_proba(each)[:, 1] for each in (adjustment.real, edited))
-    witness = adjustment.witness(Outcome(before.positive, after.positive, *chances), edited, ~cue * 1.0)
+    witness = adjustment.witness(
+        Outcome(before.positive, after.positive, *chances), edited, ~cue * 1.0
+    )
     counted = measure_flips(before, after, ~cue, resampler)
     scale = prior_scale(response=counted.flip_rate.estimate, doubt=0, leaked=0, unsupported=0)
-    return counted.bias, witness, measure_flips(before, after, ~cue, resampler, posterior(scale, witness)).bias
+    return (
+        counted.bias,
+        witness,
+        measure_flips(before, after, ~cue, resampler, generator_error(scale, witness)).bias,
+    )
 
 
 @pytest.mark.parametrize("repeats", [1, 4])
@@ -60,7 +66,9 @@ def test_intervals_cover_the_generators_error_and_two_witnesses_beat_either():
     runs = [simulate(seed, share) for seed, share in enumerate(shares)]
     assert np.mean([counted.low < truth < counted.high for counted, _, _ in runs]) < 0.88
     assert np.mean([both.low < truth < both.high for _, _, both in runs]) >= 0.92
-    estimates = np.array([(counted.estimate, real.effect, both.estimate) for counted, real, both in runs])
+    estimates = np.array(
+        [(counted.estimate, real.effect, both.estimate) for counted, real, both in runs]
+    )
     generator, real_images, combined = np.abs(estimates - truth).mean(0)
     assert combined < 0.85 * min(generator, real_images)
 

@@ -30,11 +30,15 @@ def test_group_metrics_agree_with_fairlearn(names):
     attributes = pd.DataFrame({"sex": rng.choice([*"fm"], 900), "site": rng.choice([*"abc"], 900)})
     labels = rng.integers(2, size=900)
     positive = (rng.random(900) < 0.2 + 0.5 * labels + 0.2 * (attributes.sex == "f")).to_numpy() * 1
-    theirs = metrics.MetricFrame(metrics=FAIRLEARN, y_true=labels, y_pred=positive, sensitive_features=attributes[names])
+    theirs = metrics.MetricFrame(
+        metrics=FAIRLEARN, y_true=labels, y_pred=positive, sensitive_features=attributes[names]
+    )
     ours = [each for each in by_group(attributes, labels, positive) if list(each.group) == names]
     figures = [[getattr(each, name).estimate for name in FAIRLEARN] for each in ours]
     assert figures == pytest.approx(theirs.by_group.to_numpy())
-    assert min(each.impact_ratio.estimate for each in ours) == pytest.approx(theirs.ratio()["selection_rate"])
+    assert min(each.impact_ratio.estimate for each in ours) == pytest.approx(
+        theirs.ratio()["selection_rate"]
+    )
 
 
 def test_tiny_groups_are_left_out_and_undefined_rates_are_null():
@@ -55,7 +59,14 @@ def test_tiny_groups_are_left_out_and_undefined_rates_are_null():
 def test_the_graph_check_names_what_is_left_out(edges, expected):
     noise = np.random.default_rng(0).normal(size=(4, 3000))
     b = noise[0] + noise[1]
-    table = pd.DataFrame({"a": noise[0], "b": b, "c": pd.Categorical(b + noise[2] > 0), "d": noise[0] ** 2 + noise[3]})
+    table = pd.DataFrame(
+        {
+            "a": noise[0],
+            "b": b,
+            "c": pd.Categorical(b + noise[2] > 0),
+            "d": noise[0] ** 2 + noise[3],
+        }
+    )
     graph = nx.DiGraph(edges)
     graph.add_nodes_from(table)
     found = {edge.attributes for edge in missing_edges(graph, table, np.arange(3000))}

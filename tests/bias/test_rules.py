@@ -21,7 +21,14 @@ def group(bias, margin):
 
 
 def ruling(overall, *groups, sampling=None):
-    return rule(overall, groups, tolerance=0.05, failed_checks=[], sampling=sampling or overall.bias, is_constant=False)
+    return rule(
+        overall,
+        groups,
+        tolerance=0.05,
+        failed_checks=[],
+        sampling=sampling or overall.bias,
+        is_constant=False,
+    )
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,9 @@ def test_size_mean_and_std_are_applied():
     module.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     decide(module, size=[16, 12], mean=[0.5] * 3, std=[0.25] * 3)
     assert seen[-1].shape == (40, 3, 16, 12)
-    assert seen[-1].mean() == pytest.approx((IMAGES.float().mean() / 255 - 0.5) / 0.25, abs=0.02)
+    assert seen[-1].mean().item() == pytest.approx(
+        (IMAGES.numpy().mean() / 255 - 0.5) / 0.25, abs=0.02
+    )
 
 
 @pytest.mark.parametrize(
@@ -88,12 +90,16 @@ def test_a_borrowed_module_is_returned_unchanged():
 
 
 def test_a_factory_loads_its_weights_or_says_why_not(tmp_path):
-    (tmp_path / "nets.py").write_text("from torch import nn\ndef build(): return nn.Conv2d(1, 2, 8)")
+    (tmp_path / "nets.py").write_text(
+        "from torch import nn\ndef build(): return nn.Conv2d(1, 2, 8)"
+    )
     weights = {"weight": torch.zeros(2, 1, 8, 8), "bias": torch.tensor([0.0, 9.0])}
 
     def load(factory, weights):
         save_file(weights, tmp_path / "w.safetensors")
-        settings = Model(factory=factory, weights=tmp_path / "w.safetensors", classes=[0, 1], positive=1)
+        settings = Model(
+            factory=factory, weights=tmp_path / "w.safetensors", classes=[0, 1], positive=1
+        )
         return load_classifier(settings, tmp_path, Device("cpu", False))
 
     assert load("nets.py:build", weights).probabilities(IMAGES)[:, 1].min() > 0.99

@@ -20,7 +20,9 @@ def world(root):
             "other": NOISE[4],
             "curve": curve,
             "flag": pd.Categorical.from_codes((NOISE[2] < expit(3 * curve)) * 1, ["no", "yes"]),
-            "grade": pd.Categorical.from_codes(np.digitize(root + 2 * NOISE[3], [1.5, 2.5]), [*"abc"], True),
+            "grade": pd.Categorical.from_codes(
+                np.digitize(root + 2 * NOISE[3], [1.5, 2.5]), [*"abc"], True
+            ),
         }
     )
 
@@ -33,14 +35,18 @@ def test_a_change_follows_curved_mechanisms_and_keeps_each_rows_noise():
     edited, truth = SCM.intervene(TABLE, set={"root": 1.8}), world(np.full(4000, 1.8))
     assert (edited.curve - truth.curve).abs().mean() < 0.02
     for name in ("flag", "grade"):
-        assert edited[name].cat.codes.mean() == pytest.approx(truth[name].cat.codes.mean(), abs=0.05)
+        assert edited[name].cat.codes.mean() == pytest.approx(
+            truth[name].cat.codes.mean(), abs=0.05
+        )
 
 
 @given(st.floats(-1, 1), st.integers(0, 99))
 def test_only_descendants_move(value, seed):
     rows = TABLE.head(200)
     edited = SCM.intervene(rows, set={"curve": value}, seed=seed)
-    pd.testing.assert_frame_equal(edited[["root", "other", "grade"]], rows[["root", "other", "grade"]])
+    pd.testing.assert_frame_equal(
+        edited[["root", "other", "grade"]], rows[["root", "other", "grade"]]
+    )
 
 
 @given(st.integers(0, 99))
@@ -52,7 +58,9 @@ def test_no_change_to_the_parents_is_no_change_to_the_child(seed):
 
 
 def test_the_draw_is_seeded():
-    first, again, other = (SCM.intervene(TABLE, shift={"root": 0.5}, seed=seed) for seed in (1, 1, 2))
+    first, again, other = (
+        SCM.intervene(TABLE, shift={"root": 0.5}, seed=seed) for seed in (1, 1, 2)
+    )
     assert first.equals(again)
     assert not first.equals(other)
 

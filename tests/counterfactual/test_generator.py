@@ -1,8 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-import toy
 import torch
+import toy
 
 import auditor
 from auditor.counterfactual.generator.fitting import fit_generator
@@ -13,7 +13,9 @@ from auditor.device import Device
 
 @pytest.fixture(scope="module")
 def fitted(table, folder):
-    store = auditor.fit(toy.make_config(), table=table, images=toy.pixels(table), cache=folder / "models")
+    store = auditor.fit(
+        toy.make_config(), table=table, images=toy.pixels(table), cache=folder / "models"
+    )
     audited = store.dataset.audited
     return store.model, auditor.abduct(store.model.generator, audited.images, audited.attributes)
 
@@ -45,7 +47,10 @@ def test_detail_finer_than_the_working_size_is_added_and_removed():
     def draw(hatched):
         return torch.tensor(base + hatching * np.asarray(hatched, bool)[:, None, None, None]).byte()
 
-    images, flipped = draw(table.hatched), pd.DataFrame({"hatched": pd.Categorical(~table.hatched.astype(bool))})
+    images, flipped = (
+        draw(table.hatched),
+        pd.DataFrame({"hatched": pd.Categorical(~table.hatched.astype(bool))}),
+    )
     generator = fit_generator(images, table, np.ones(160), device=device, effort=0.1)
     edits = counterfactuals(generator, images, table, flipped)
     assert (edits.float() - draw(flipped.hatched)).abs().mean() < 3

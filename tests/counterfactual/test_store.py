@@ -12,7 +12,9 @@ DARKER = {"name": "darker", "shift": {"tone": 0.1}}
 
 def quick_audit(table, cache, *tests, **changes):
     config = toy.make_config(*tests, **QUICK | changes)
-    return auditor.audit(config, model=toy.biased(), table=table, images=toy.pixels(table), cache=cache)
+    return auditor.audit(
+        config, model=toy.biased(), table=table, images=toy.pixels(table), cache=cache
+    )
 
 
 def test_a_second_classifier_fits_and_edits_nothing(run, monkeypatch):

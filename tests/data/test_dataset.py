@@ -95,7 +95,9 @@ def test_a_bad_image_is_named(small, spoil, message):
 
 
 def test_empty_cells_are_counted_and_na_is_a_name(table):
-    changed = table.assign(hidden=table.hidden.replace("a", "NA"), tone=table.tone.mask(table.index < 7))
+    changed = table.assign(
+        hidden=table.hidden.replace("a", "NA"), tone=table.tone.mask(table.index < 7)
+    )
     dataset = in_memory(changed)
     assert dataset.left_out == {"no value for tone": 7}
     assert list(dataset.audited.columns.hidden.cat.categories) == ["b", "NA"]
@@ -105,23 +107,35 @@ def test_empty_cells_are_counted_and_na_is_a_name(table):
 def test_no_subject_is_on_both_sides(table, split):
     people = table.assign(person=table.index // 2)
     dataset = in_memory(people, data={"label": "label", "subject": "person", **split})
-    fitting, audited = (set(people.person[side.columns.index]) for side in (dataset.fitting, dataset.audited))
+    fitting, audited = (
+        set(people.person[side.columns.index]) for side in (dataset.fitting, dataset.audited)
+    )
     assert audited
     assert not fitting & audited
-    assert len(dataset.fitting) + len(dataset.audited) + sum(dataset.left_out.values()) == len(table)
+    assert len(dataset.fitting) + len(dataset.audited) + sum(dataset.left_out.values()) == len(
+        table
+    )
 
 
 def test_a_cycle_is_refused_by_name(table):
-    attributes = {"mark": {"kind": "binary", "parents": "tone"}, "tone": {"kind": "continuous", "parents": "mark"}}
+    attributes = {
+        "mark": {"kind": "binary", "parents": "tone"},
+        "tone": {"kind": "continuous", "parents": "mark"},
+    }
     with pytest.raises(InputError, match="mark -> tone -> mark"):
         in_memory(table, attributes=attributes)
 
 
 def test_where_follows_the_order_of_ordinal_levels(table):
     sizes = table.assign(size=np.resize(["small", "large", "medium"], len(table)))
-    attributes = {"mark": {"kind": "binary"}, "size": {"kind": "ordinal", "levels": ["small", "medium", "large"]}}
+    attributes = {
+        "mark": {"kind": "binary"},
+        "size": {"kind": "ordinal", "levels": ["small", "medium", "large"]},
+    }
     dataset = in_memory(sizes, attributes=attributes)
-    question = Question(name="up", shift={"size": 1}, where={"size": {"max": "Medium"}, "mark": True})
+    question = Question(
+        name="up", shift={"size": 1}, where={"size": {"max": "Medium"}, "mark": True}
+    )
     rows = dataset.audited.columns
     kept = rows[matches(resolve_tests((question,), dataset)[0], rows)]
     assert (set(kept["size"]), set(kept.mark)) == ({"small", "medium"}, {"yes"})

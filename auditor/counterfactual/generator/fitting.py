@@ -19,6 +19,7 @@ from auditor.counterfactual.generator.layers import (
     shrink,
 )
 from auditor.counterfactual.generator.lighting import Lighting, fit_lighting
+from auditor.counterfactual.generator.network import K
 from auditor.counterfactual.generator.traces import (
     CELLS,
     Contrast,
@@ -29,7 +30,6 @@ from auditor.counterfactual.generator.traces import (
 from auditor.data.encoding import Array, Encoding
 from auditor.device import Device, repeatable
 from auditor.training import row_sampler
-from auditor.counterfactual.generator.network import K
 
 SURVEYED_ROWS = 6000  # enough to find traces; more would only find ones too faint to matter
 BATCH, CROP = 64, 32
@@ -138,7 +138,7 @@ class _Survey:
             scenes.append(local_statistics(scene, CELLS))
             if max(neutral.shape[2:]) > WORKING_SIDE:
                 detail = local_statistics(neutral - enlarge(scene, neutral), CELLS)
-                details.append(F.adaptive_avg_pool2d(detail, scenes[-1].shape[2:]))
+                details.append(F.interpolate(detail, scenes[-1].shape[2:], mode="area"))
         return self._footprints(scenes), self._footprints(details) if details else {}
 
     def _footprints(self, parts: list[Tensor]) -> dict[str, Tensor]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from auditor.counterfactual.generator.network import Velocity, K
+from auditor.counterfactual.generator.network import K, Velocity
 from auditor.device import Device
 from auditor.training import train
 

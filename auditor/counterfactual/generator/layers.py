@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from auditor.counterfactual.generator.flow import Batch, Flow, Path, stops_between
-from auditor.counterfactual.generator.network import Shape, Velocity, K
+from auditor.counterfactual.generator.network import K, Shape, Velocity
 from auditor.data.encoding import Encoding
 from auditor.device import Device
 

@@ -13,8 +13,9 @@ import pandas as pd
 import torch
 from numpy.polynomial.legendre import legvander
 from torch import Tensor
+from torch.nn import functional as F
 
-from auditor.counterfactual.generator.traces import Contrast, Design, local_statistics
+from auditor.counterfactual.generator.traces import SIGNIFICANT, Contrast, Design, local_statistics
 from auditor.data.encoding import Array, residuals, span_of
 
 SHADING_DEGREE = 6
@@ -95,9 +96,20 @@ def fit_lighting(
         untried.remove(name)
         trial, after = extended(lighting, view, name)
         before, left = (after.trace(contrasts[name], each) for each in (raw, after.statistics))
-        if _signal(left) < (1 - EXPLAINED) * _signal(before):
+        explained = _signal(left) < (1 - EXPLAINED) * _signal(before)
+        if explained and _evens_out(images, trial.undo(images, table), contrasts[name]):
             lighting, view = trial, after
     return lighting
+
+
+def _evens_out(images: Tensor, neutral: Tensor, contrast: Contrast) -> bool:
+    """Flattening the contrast also hides a texture or a blur, but it makes images more alike."""
+
+    def coarse_trace(pixels: Tensor) -> float:
+        tones = F.adaptive_avg_pool2d(pixels.clamp(-1, 3), 2).flatten(1).numpy()
+        return float(contrast.z_scores(np.hstack([tones, np.abs(tones - tones.mean(0))])).max())
+
+    return coarse_trace(neutral) < max(SIGNIFICANT, 0.5 * coarse_trace(images))
 
 
 @dataclass(frozen=True)
