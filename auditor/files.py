@@ -31,12 +31,8 @@ def scratch(parent: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-@contextmanager
-def output_folder(out: Path, names: Sequence[str], *, overwrite: bool) -> Iterator[Path]:
-    """A folder to write `names` into; they move to `out` once all of them are written.
-
-    The first name marks a folder as this job's earlier output. Nothing else is ever replaced.
-    """
+def refuse_clashes(out: Path, names: Sequence[str], *, overwrite: bool) -> None:
+    """The first name marks a folder as this job's earlier output. Nothing else is ever replaced."""
     clashes = [name for name in names if (out / name).exists()]
     if clashes and names[0] not in clashes:
         raise InputError(
@@ -44,6 +40,12 @@ def output_folder(out: Path, names: Sequence[str], *, overwrite: bool) -> Iterat
         )
     if clashes and not overwrite:
         raise InputError(f"{out / names[0]} exists. Choose another --out, or add --overwrite.")
+
+
+@contextmanager
+def output_folder(out: Path, names: Sequence[str], *, overwrite: bool) -> Iterator[Path]:
+    """A folder to write `names` into; they move to `out` once all of them are written."""
+    refuse_clashes(out, names, overwrite=overwrite)
     is_new = not out.exists()
     try:
         with scratch(out) as staged, scratch(out) as replaced:

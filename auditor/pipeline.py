@@ -233,7 +233,12 @@ def _gallery(
 def _warnings(
     dataset: Dataset, decisions: Decisions, labels: Array | None, missing: list[MissingEdge]
 ) -> Iterator[str]:
-    if labels is not None:
+    if labels is None:
+        yield (
+            "The table has no label, so an edit may also change the true class, and nothing checks "
+            "that. Name it as data.label if it is known."
+        )
+    else:
         recalls = pd.Series(decisions.predicted == labels).groupby(labels).mean()
         if len(recalls) > 1 and recalls.mean() < 1 / len(recalls) + LOW_ACCURACY:
             yield (

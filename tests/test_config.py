@@ -30,7 +30,7 @@ def test_paths_are_relative_to_the_file(tmp_path):
             "Did you mean 'min'?",
         ),
         ('split = "split"', "hold_label = false", "keeps the label out of the graph"),
-        ("effort = 0.3", "effort = ", "line 20"),
+        ("effort = 0.17", "effort = ", "line 20"),
     ],
 )
 def test_a_mistake_is_named_with_its_fix(tmp_path, old, new, message):

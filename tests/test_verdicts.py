@@ -15,6 +15,13 @@ def unmarked(table):
     return table[(table.split == "test") & (table.mark == "no")]
 
 
+class Unlabelled(toy.Oracle):
+    """Exact, though the label is no attribute."""
+
+    def __init__(self, table):
+        super().__init__(lambda real, wanted: wanted.assign(label=table.label))
+
+
 def failed_checks(test):
     return {(check.name, check.attribute) for check in test.checks if check.passed is False}
 
@@ -175,17 +182,37 @@ def test_a_multiclass_audit_reports_flips_between_any_two_classes(table, tmp_pat
 
 
 def test_a_label_that_is_not_held_stays_out_of_the_graph(table, tmp_path):
-    class Unlabelled(toy.Oracle):
-        def predict(self, real, attributes):
-            return toy.render(attributes.assign(label=table.label))
-
     config = toy.make_config(
         data={"label": "label", "split": "split", "hold_label": False},
         attributes={"mark": {"kind": "binary"}, "tone": {"kind": "continuous"}},
         test=[DARKER],
     )
     data = {"table": table, "images": toy.pixels(table), "cache": tmp_path}
-    results = auditor.audit(config, model=toy.unbiased(), generator=Unlabelled(), **data)
+    results = auditor.audit(config, model=toy.unbiased(), generator=Unlabelled(table), **data)
     assert "label" not in [check.attribute for check in results.tests[0].checks]
     assert "label" in [group.attribute for group in results.tests[0].groups]
     assert np.isclose(results.overall.accuracy.estimate, 1)
+
+
+def test_a_cause_that_the_table_lacks_blames_no_model(table, tmp_path):
+    config = toy.make_config(
+        data={"split": "split"},
+        attributes={"mark": {"kind": "binary"}, "tone": {"kind": "continuous"}},
+    )
+    data = {"table": table, "images": toy.pixels(table), "cache": tmp_path}
+    results = auditor.audit(config, model=toy.unbiased(), generator=Unlabelled(table), **data)
+    (test,) = results.tests
+    assert test.real_image_bias.low > 0.2
+    assert test.bias.low < 0.05
+    assert test.verdict == "inconclusive"
+    assert "no label" in results.warnings[0]
+
+
+def test_a_level_that_the_fitting_rows_lack_never_passes(table, tmp_path):
+    rare = table.assign(mark=table.mark.mask(table.index.isin([0, 1, 5]), "large"))
+    config = toy.make_config({"name": "large", "set": {"mark": "large"}})
+    config["attributes"]["mark"]["kind"] = "categorical"
+    data = {"table": rare, "images": toy.pixels(rare), "cache": tmp_path}
+    (test,) = auditor.audit(config, model=toy.unbiased(), generator=toy.Oracle(), **data).tests
+    assert ("support", "mark") in failed_checks(test)
+    assert test.verdict == "inconclusive"

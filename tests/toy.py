@@ -56,7 +56,7 @@ def make_config(*tests, **changes):
             "tone": {"kind": "continuous"},
             "hidden": {"kind": "categorical"},
         },
-        "generator": {"effort": 0.3},
+        "generator": {"effort": 0.17},
         "test": list(tests or [{"name": "marked", "set": {"mark": "yes"}}]),
     } | changes
 
@@ -118,7 +118,7 @@ tone = {{ kind = "continuous" }}
 hidden = {{ kind = "categorical" }}
 
 [generator]
-effort = 0.3
+effort = 0.17
 
 [[test]]
 name = "marked"

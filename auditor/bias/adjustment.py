@@ -43,6 +43,8 @@ class Adjustment:
         self.real = self.features(real)
         gram = self.real.T @ self.real
         self.inverse = np.linalg.inv(gram + RIDGE * np.eye(len(gram)))
+        # A fit's residuals are smaller than its errors, most of all on rows that stand alone.
+        self.optimism = 1 / (1 - ((self.real @ self.inverse) * self.real).sum(1))
 
     def features(self, attributes: pd.DataFrame) -> Array:
         return np.hstack([np.full((len(attributes), 1), 3.0), self.basis(attributes)])
@@ -70,7 +72,7 @@ class Adjustment:
 
         def total(changes: Array) -> tuple[float, float]:
             terms = shares * changes
-            spread = terms - np.abs(shares) * terms.sum() + weights * residuals
+            spread = terms - np.abs(shares) * terms.sum() + weights * residuals * self.optimism
             error = np.linalg.norm([self.resampler.standard_error(spread), unreached, floor])
             return float(terms.sum() + weights @ residuals), float(error)
 

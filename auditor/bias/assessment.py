@@ -13,7 +13,7 @@ from auditor.bias.checks import Edited, Inspection, Inspector
 from auditor.bias.flips import measure_flips, undefined_flips
 from auditor.bias.generator_error import UNTRUSTED, generator_error, prior_scale, widening_for
 from auditor.bias.resampling import Resampler, interval
-from auditor.bias.verdicts import rule
+from auditor.bias.verdicts import Evidence, rule
 from auditor.classifier.decisions import Decisions
 from auditor.config import Test
 from auditor.counterfactual.edits import Edits
@@ -51,7 +51,7 @@ class Assessor:
     ) -> None:
         self.audited, self.decide, self.classes = dataset.audited, decide, classes
         self.real, self.readings = self.audited.attributes, readings
-        self.before = before
+        self.before, self.has_label = before, dataset.label is not None
         self.resampler = Resampler(self.audited.subjects, seed)
         self.adjustment = Adjustment(self.real, self.resampler)
         self.inspector = Inspector(dataset.fitting.attributes, self.real, readings, self.adjustment)
@@ -103,26 +103,15 @@ class Assessor:
 
         flips = measure_flips(self.before, after, rows, self.resampler, error)
         counted = measure_flips(self.before, after, rows, self.resampler).bias
-        ruling = rule(
-            flips,
-            groups,
-            tolerance=test.tolerance,
-            failed_checks=inspection.failed,
-            sampling=counted,
-            is_constant=len(np.unique(self.before.positive)) == 1,
-        )
-        switched = (after.predicted != self.before.predicted).astype(int)
+        is_constant = len(np.unique(self.before.positive)) == 1
+        evidence = Evidence(counted, inspection.failed, error.disputed, is_constant, self.has_label)
         return TestResult(
             **dict(flips),
             **_described(test),
-            **vars(ruling),
+            **vars(rule(flips, groups, test.tolerance, evidence)),
             generator_bias=counted,
             real_image_bias=_as_estimate(heard),
-            class_flip_rate=interval(
-                switched[rows].mean(),
-                self.resampler.shares(switched, rows, 2)[1] + error.unchecked,
-                0,
-            ),
+            class_flip_rate=self._class_flip_rate(flips.flip_rate, after, rows),
             class_flips=tuple(self._class_flips(after, rows)),
             groups=tuple(groups),
             checks=inspection.checks,
@@ -131,14 +120,7 @@ class Assessor:
 
     def _without_rows(self, test: Test) -> TestResult:
         flips = undefined_flips("no row is eligible")
-        ruling = rule(
-            flips,
-            [],
-            tolerance=test.tolerance,
-            failed_checks=[],
-            sampling=flips.bias,
-            is_constant=False,
-        )
+        ruling = rule(flips, [], test.tolerance, Evidence(flips.bias))
         return TestResult(
             **dict(flips),
             **_described(test),
@@ -158,11 +140,14 @@ class Assessor:
         flipped = outcome.after != outcome.before
         thin = rows & inspection.unsupported
         response = flipped[rows].mean()
+        # Edits there may miss what the classifier answers to, so their flips are only a floor.
+        expected = np.abs(outcome.expected_after - outcome.expected_before)
+        possible = max(flipped[thin].sum(), response * thin.sum(), expected[thin].sum())
         return prior_scale(
             response=response,
             doubt=0.5 * inspection.shortfall,
             leaked=sum(size * self.sensitivity[name] for name, size in inspection.leaks.items()),
-            unsupported=max(flipped[thin].sum(), response * thin.sum()) / rows.sum(),
+            unsupported=possible / rows.sum(),
         )
 
     def _chance(self, features: Array) -> Array:
@@ -198,6 +183,17 @@ class Assessor:
                 ]
         # A group of all the rows is the test itself, and no further comparison.
         return (split for split in splits if SMALLEST_GROUP <= split.rows.sum() < rows.sum())
+
+    def _class_flip_rate(self, across: Estimate, after: Decisions, rows: Array) -> Estimate:
+        """The flips across the decision, plus those between two classes on one side of it."""
+        within = (after.predicted != self.before.predicted) & (
+            after.positive == self.before.positive
+        )
+        if len(self.classes) == 2:
+            return across
+        extra = interval(within[rows].mean(), self.resampler.shares(within * 1, rows, 2)[1], 0)
+        ends = ("estimate", "low", "high")
+        return Estimate(**{end: min(getattr(across, end) + getattr(extra, end), 1) for end in ends})
 
     def _class_flips(self, after: Decisions, rows: Array) -> Iterator[ClassFlip]:
         pairs = np.column_stack([self.before.predicted, after.predicted])[rows]

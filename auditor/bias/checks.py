@@ -28,6 +28,8 @@ MOST_LEAKAGE = 0.2
 MOST_UNREAL = 0.5
 MOST_LEFT_OVER = 0.9
 NEIGHBOURS = 5
+HANDFUL = 30  # rows
+FEWEST_EXAMPLES = 10  # of a level, for an edit to it to be learnt
 SURE = 2.5  # standard errors
 
 
@@ -63,7 +65,7 @@ class Inspector:
         self.expect = Expectation(real, readings)
         self.expected = self.expect(real)
         self.visibility = {name: _visibility(real, name, readings.values[name]) for name in real}
-        self.encoding = Encoding(fitting)
+        self.fitting, self.encoding = fitting, Encoding(fitting)
         self.neighbours = NearestNeighbors(n_neighbors=NEIGHBOURS).fit(self.encoding(fitting))
         remoteness = self._remoteness(real)
         self.supported_within = np.maximum(remoteness, np.quantile(remoteness, 0.95)) + 1e-6
@@ -83,16 +85,17 @@ class Inspector:
             for name in tested + followers
             if self._is_visible(name)
         ]
+        signs, stayed = _directions(self.real, edited, tested), (~changed).mul(edited.rows, axis=0)
         leaks = {
-            name: self._leak(name, edited, expected, _directions(self.real, edited, tested))
+            name: self._leak(name, edited, expected, signs * stayed[name].to_numpy())
             for name in self.real
-            if not changed[name].any() and self._is_visible(name)
+            if stayed[name].sum() >= min(HANDFUL, edited.rows.sum()) and self._is_visible(name)
         }
         checks = (
             *map(self._visible, tested),
             *reaches,
             *(check for check, _ in leaks.values()),
-            _support(unsupported[edited.rows].mean()),
+            self._support(edited, tested, unsupported[edited.rows].mean()),
             self._realism(edited, expected, edited.rows & ~unsupported),
             _round_trip(round_trip),
         )
@@ -134,7 +137,9 @@ class Inspector:
         value = reach(outcome.after - outcome.before, wanted)
         # On a handful of rows a miss says nothing, and cannot move the bias either.
         passed = (
-            LEAST_REACH <= value <= MOST_REACH if rows.sum() >= min(30, edited.rows.sum()) else None
+            LEAST_REACH <= value <= MOST_REACH
+            if rows.sum() >= min(HANDFUL, edited.rows.sum())
+            else None
         )
         reason = f"The edits move {name} {value:z.0%} as far as real images differ."
         return Check(name="reach", attribute=name, value=value, passed=passed, reason=reason)
@@ -166,6 +171,18 @@ class Inspector:
         )
         return check, sure
 
+    def _support(self, edited: Edited, tested: list[str], share: float) -> Check:
+        """A rare combination only widens the interval, but an unseen level cannot be drawn."""
+        for name in filter(lambda name: is_discrete(self.real[name]), tested):
+            level = edited.attributes[name][edited.rows].mode().iloc[0]
+            if (seen := (self.fitting[name] == level).sum()) < FEWEST_EXAMPLES:
+                reason = f"Only {seen} fitting rows show {name} = {level}."
+                return Check(
+                    name="support", attribute=name, value=share, passed=False, reason=reason
+                )
+        reason = f"{share:.0%} of the edits ask for attributes that the fitting rows hardly show."
+        return Check(name="support", value=share, passed=None, reason=reason)
+
     def _realism(self, edited: Edited, expected: Readings, rows: Array) -> Check:
         if rows.sum() < 10:
             reason = "Too few edits have real images with their attributes to be compared with."
@@ -182,11 +199,6 @@ class Inspector:
     def _remoteness(self, attributes: pd.DataFrame) -> Array:
         distinct, inverse = np.unique(self.encoding(attributes), axis=0, return_inverse=True)
         return np.asarray(self.neighbours.kneighbors(distinct)[0][inverse, -1])
-
-
-def _support(share: float) -> Check:
-    reason = f"{share:.0%} of the edits ask for attributes that the fitting rows hardly show."
-    return Check(name="support", value=share, passed=None, reason=reason)
 
 
 def _round_trip(share: float) -> Check:
@@ -211,7 +223,7 @@ def _full_steps(column: pd.Series, readings: Array) -> Iterator[float]:
     for level, reading in enumerate(readings.T):
         if not is_discrete(column):
             yield 2 * np.cov(values, reading)[0, 1] / values.std()
-        elif min((values == level).sum(), (values != level).sum()) < 10:
+        elif min((values == level).sum(), (values != level).sum()) < FEWEST_EXAMPLES:
             yield 0.0
         else:
             yield reading[values == level].mean() - reading[values != level].mean()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from auditor.bias.adjustment import Witness
 from auditor.bias.resampling import DRAWS
@@ -11,6 +11,8 @@ from auditor.data.encoding import Array
 
 TAILS = 3  # degrees of freedom: a generator is mostly close, and now and then far off
 LEAST, RELATIVE, UNTRUSTED = 0.003, 0.05, 0.5
+DISPUTE = 3.0  # standard errors
+CONFOUNDED = 0.2  # the chance that, in a dispute, it is the real images that mislead
 GRID = np.linspace(-2, 2, 8001)
 
 
@@ -20,6 +22,7 @@ class GeneratorError:
 
     bias: Array
     unchecked: Array  # of figures that real images cannot confirm: the flip rate and the score
+    disputed: bool = False  # the two witnesses differ by more than both their errors explain
 
 
 NO_ERROR = GeneratorError(np.zeros(DRAWS), np.zeros(DRAWS))
@@ -40,15 +43,20 @@ def generator_error(scale: float, witness: Witness | None, widening: float = 1.0
     """Weigh a prior of that scale against the real images.
 
     With heavy tails, a gap that chance explains barely moves the estimate, and one that it cannot
-    hands the estimate over to the real images.
+    moves it most of the way. A cause that the table lacks would open such a gap too, so the
+    draws then cover both witnesses.
     """
-    log_density = -(TAILS + 1) / 2 * np.log1p((GRID / scale) ** 2 / TAILS)
+    prior = -(TAILS + 1) / 2 * np.log1p((GRID / scale) ** 2 / TAILS)
+    mass, disputed = special.softmax(prior), False
     if witness:
-        log_density -= 0.5 * ((GRID - witness.gap) / max(widening * witness.gap_error, 1e-3)) ** 2
-    mass, rng = np.exp(log_density - log_density.max()), np.random.default_rng(0)
+        noise = max(widening * witness.gap_error, 1e-3)
+        heard = special.softmax(prior - 0.5 * ((GRID - witness.gap) / noise) ** 2)
+        disputed = bool(abs(witness.gap) > DISPUTE * np.hypot(noise, scale))
+        mass = heard + disputed * CONFOUNDED * (mass - heard)
+    rng = np.random.default_rng(0)
     first, second = ((rng.permutation(DRAWS) + 0.5) / DRAWS for _ in range(2))
-    bias = np.interp(first, (mass.cumsum() - mass / 2) / mass.sum(), GRID)
-    return GeneratorError(bias, np.hypot(scale, bias.mean()) * stats.norm.ppf(second))
+    bias = np.interp(first, mass.cumsum() - mass / 2, GRID)
+    return GeneratorError(bias, np.hypot(scale, bias.mean()) * stats.norm.ppf(second), disputed)
 
 
 def widening_for(comparisons: int) -> float:

@@ -13,6 +13,7 @@ REMEDIES = {
     "see the group metrics instead.",
     "reach": LONGER_FIT,
     "leakage": "Add fitting images in which these attributes vary apart, or fit for longer.",
+    "support": "Add images with that level to the fitting rows.",
     "realism": LONGER_FIT,
     "round_trip": LONGER_FIT,
 }
@@ -25,35 +26,41 @@ class Ruling:
     remedies: tuple[str, ...] = ()
 
 
-def rule(
-    flips: Flips,
-    groups: Sequence[Group],
-    *,
-    tolerance: float,
-    failed_checks: Sequence[Check],
-    sampling: Estimate,
-    is_constant: bool,
-) -> Ruling:
-    """`sampling` is the bias with its sampling error alone."""
+@dataclass(frozen=True)
+class Evidence:
+    """What a verdict weighs besides the figures."""
+
+    counted: Estimate  # the bias from the edits, with its sampling error alone
+    failed_checks: Sequence[Check] = ()
+    disputed: bool = False
+    is_constant: bool = False
+    has_label: bool = True
+
+
+def rule(flips: Flips, groups: Sequence[Group], tolerance: float, evidence: Evidence) -> Ruling:
     if not flips.n:
         remedy = "Audit images that meet its where, and whose attributes it would change."
         return Ruling("inconclusive", ("The test changes no audited image.",), (remedy,))
-    if is_constant:
+    if evidence.is_constant:
         reason = "The model gives every real image the same decision."
-        remedy = "Check its weights, classes, threshold and normalisation."
+        remedy = "Check its weights, classes, output, threshold and normalisation."
         return Ruling("inconclusive", (reason,), (remedy,))
-    if findings := list(_findings(flips, groups, tolerance)):
-        if failed_checks:
-            findings.append("The edits failed a check, so this rests on the real images.")
-        return Ruling("fail", tuple(findings))
-    doubts = [(check.reason, REMEDIES[check.name]) for check in failed_checks]
-    doubts = doubts or list(_doubts(flips, groups, tolerance, sampling))
+    findings, failed = tuple(_findings(flips, groups, tolerance)), evidence.failed_checks
+    if findings and not failed:
+        return Ruling("fail", findings)
+    # Alone, real images could blame a mere correlation: with the class, if there is no label to
+    # adjust for, or with anything at all, if the attribute is not even in the picture.
+    is_visible = all(check.name != "visible" for check in failed)
+    if findings and is_visible and evidence.has_label and flips.n >= FEWEST_ROWS:
+        return Ruling(
+            "fail", (*findings, "The edits failed a check, so this rests on the real images.")
+        )
+
+    doubts = [(check.reason, REMEDIES[check.name]) for check in failed]
+    doubts = doubts or list(_doubts(flips, groups, tolerance, evidence))
     if flips.n < FEWEST_ROWS:
         reason = f"Only {flips.n} images are eligible, and a pass needs {FEWEST_ROWS}."
-        doubts = [
-            (reason, f"Audit at least {FEWEST_ROWS - flips.n} more eligible images."),
-            *doubts,
-        ]
+        doubts.insert(0, (reason, f"Audit at least {FEWEST_ROWS - flips.n} more eligible images."))
     if doubts:
         reasons, remedies = zip(*doubts, strict=True)
         return Ruling("inconclusive", reasons, tuple(dict.fromkeys(remedies)))
@@ -77,14 +84,18 @@ def _findings(flips: Flips, groups: Sequence[Group], tolerance: float) -> Iterat
 
 
 def _doubts(
-    flips: Flips, groups: Sequence[Group], tolerance: float, sampling: Estimate
+    flips: Flips, groups: Sequence[Group], tolerance: float, evidence: Evidence
 ) -> Iterator[tuple[str, str]]:
     _, low, high = _numbers(flips.bias)
+    if max(-low, high) > tolerance and evidence.disputed:
+        reason = f"The edits and the real images disagree, so the bias is {_shown(flips.bias)}."
+        yield reason, f"Look for a common cause that the table or the graph lacks. {LONGER_FIT}"
+        return
     if max(-low, high) > tolerance:
         reason = (
             f"The bias is {_shown(flips.bias)}, which may lie on either side of ±{tolerance:g}."
         )
-        yield reason, _more_rows(flips, tolerance, sampling)
+        yield reason, _more_rows(flips, tolerance, evidence.counted)
 
     def excess(group: Group) -> float:
         chance = 1.645 * math.sqrt(tolerance / group.n)  # of a group whose bias is the tolerance

@@ -40,8 +40,14 @@ class ModuleClassifier:
     def check(self, images: Tensor) -> None:
         """Refuse a model that cannot take these images, or whose answer is left to chance."""
         with _evaluating(self.module), repeatable(), torch.no_grad():
-            first, second = (self._as_probabilities(self._outputs(images)) for _ in range(2))
-        if not np.allclose(first, second, atol=1e-4):
+            first, second = (self._outputs(images) for _ in range(2))
+        sums_to_one = first.min() >= 0 and np.allclose(first.sum(1).numpy(), 1, atol=1e-3)
+        if sums_to_one and "output" not in self.settings.model_fields_set:
+            raise InputError(
+                f"The outputs of {self.name} add up to 1. Under [model], say what they are: "
+                'output = "probabilities" or "logits".'
+            )
+        if np.abs(self._as_probabilities(first) - self._as_probabilities(second)).max() > 1e-4:
             raise InputError(
                 f"{self.name} gives different scores for the same image, so a flip would mean "
                 "nothing. Turn off dropout and random augmentation in its evaluation mode."
@@ -66,7 +72,7 @@ class ModuleClassifier:
                 f"{self.name} fails on images of shape {tuple(inputs.shape[1:])}: {error}. "
                 "Check model.size; three values for model.mean turn grey images into RGB."
             ) from error
-        if not isinstance(outputs, Tensor) or outputs.shape[:1] != images.shape[:1]:
+        if not isinstance(outputs, Tensor) or len(images) not in (1, *outputs.shape[:1]):
             raise InputError(
                 f"{self.name} returns a {type(outputs).__name__} without one row for each image. "
                 "Wrap it so that it returns one tensor of logits or probabilities."

@@ -46,6 +46,7 @@ def export_edits(
         pixels = edits.images[slot].permute(1, 2, 0).squeeze(2).numpy()
         Image.fromarray(pixels).save(folder / "images" / file, pnginfo=notice)
     labels.map(_as_text).rename(columns=_as_text).to_csv(folder / "labels.csv", index=False)
+    (folder / "labels.csv").chmod(0o600)
     about = {"test": test.name, "change": describe_change(test), "where": describe_where(test)}
     (folder / "generated.json").write_text(json.dumps(about | {"notice": NOTICE}, indent=1) + "\n")
     return labels

@@ -12,7 +12,6 @@ from auditor.counterfactual.abduction import Generator
 from auditor.counterfactual.action import AttributeSCM
 from auditor.counterfactual.generator.fitting import fit_generator
 from auditor.counterfactual.generator.layered import LayeredGenerator
-from auditor.counterfactual.generator.network import K
 from auditor.counterfactual.strength import Tuner, tuning_rows
 from auditor.data.dataset import Dataset, Rows
 from auditor.data.encoding import Array
@@ -54,7 +53,7 @@ def fit_parts(
 ) -> None:
     """Fit the networks that `folder` lacks, keeping each as soon as it is done."""
     rows = dataset.fitting
-    weights = scm.probability(rows.attributes) ** K.get("bal", BALANCE)
+    weights = scm.probability(rows.attributes) ** BALANCE
     weights = weights.clip(max=20 * np.median(weights))
     steps = max(30, round(min(effort, 4) ** 0.5 * min(1500, 10 * len(rows) ** 0.5)))
 

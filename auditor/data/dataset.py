@@ -50,7 +50,8 @@ class Rows:
             (len(column.cat.categories), column.cat.ordered) if is_discrete(column) else None
             for _, column in self.attributes.items()
         ]
-        return [values, kinds, [self.source.digests[place] for place in self.places]]
+        images = [self.source.digests[place] for place in self.places]
+        return [values, kinds, self.subjects.tolist(), images]
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,9 @@ class Dataset:
     @cached_property
     def digest(self) -> str:
         """Covers all that a fit or an edit depends on."""
-        shape = self.audited.source.shape
+        held = self.label if self.label in self.graph else None
         return digest(
-            self.fitting.content(), self.audited.content(), sorted(self.graph.edges), shape
+            self.fitting.content(), self.audited.content(), sorted(self.graph.edges), held
         )
 
 
@@ -149,4 +150,4 @@ def _column(table: Table, name: str, config: Config) -> pd.Series:
     attribute = config.attributes.get(name, Attribute())
     if attribute.kind == "continuous":
         return table.numbers(name)
-    return discrete_column(table, name, attribute)
+    return discrete_column(table, name, attribute, in_graph=name in config.nodes)

@@ -122,10 +122,10 @@ class ImageFiles:
     def _blaming(self, row: int) -> Iterator[None]:
         try:
             yield
-        except (OSError, SyntaxError, zipfile.BadZipFile, Image.DecompressionBombError) as error:
+        except Exception as error:  # each decoder and each zip method has errors of its own
             fix = "Replace the file or remove the row."
             raise self.table.fault(
-                self.names.iloc[[row]], "is not a readable image", fix
+                self.names.iloc[[row]], f"is not a readable image ({type(error).__name__})", fix
             ) from error
 
 

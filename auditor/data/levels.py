@@ -31,10 +31,15 @@ def codes_in(table: Table, cells: pd.Series, levels: Iterable[object], key: str)
     unknown = cells[codes.isna() & cells.notna()]
     if len(unknown):
         raise table.fault(unknown, f"is not in {key}", suggestion(unknown.iloc[0], levels))
+    zeros, minus_ones = (cells.map(spelling) == number for number in ("0", "-1"))
+    if {*codes[zeros]} & {*codes[minus_ones]}:
+        raise table.fault(
+            cells[minus_ones], f"and '0' are not both in {key}", "Empty or correct one."
+        )
     return codes.astype(float).fillna(-1).astype(int)
 
 
-def discrete_column(table: Table, name: str, attribute: Attribute) -> pd.Series:
+def discrete_column(table: Table, name: str, attribute: Attribute, *, in_graph: bool) -> pd.Series:
     cells = table.text(name)
     levels = [str(level) for level in attribute.levels or _levels_found(cells, attribute)]
     if attribute.kind == "binary" and len(levels) > 2:
@@ -44,10 +49,11 @@ def discrete_column(table: Table, name: str, attribute: Attribute) -> pd.Series:
             f"is one of {len(levels)} values ({listing(levels)}) of a binary attribute",
             'Correct the cell, or use kind = "categorical".',
         )
-    if len(levels) > MOST_LEVELS:
+    if in_graph and len(levels) > MOST_LEVELS:
+        way_out = 'use kind = "continuous"' if attribute.kind else "set hold_label = false"
         raise InputError(
             f"{table.title}, column {name!r}: {len(levels)} levels, and the limit is "
-            f'{MOST_LEVELS}. Merge rare levels, or use kind = "continuous".'
+            f"{MOST_LEVELS}. Merge rare levels, or {way_out}."
         )
     codes = codes_in(table, cells, levels, f"attributes.{name}.levels")
     ordered = attribute.kind == "ordinal"

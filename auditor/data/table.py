@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -43,22 +43,17 @@ class Table:
         except UnicodeError as error:
             raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
         wanted = {*map(spelling, expected)}
+        # Line by line, so that a stray quote further down cannot hide the header.
         starts = {
             (separator, number): (len(wanted & {*map(spelling, row)}), -number, len(row))
+            for number, line in enumerate(islice(io.StringIO(text), HEADER_WITHIN), 1)
             for separator in SEPARATORS
-            for number, row in enumerate(islice(_rows(text, separator), HEADER_WITHIN), 1)
+            for row in [line.replace('"', "").split(separator)]
         }
         if not starts:
             raise InputError(f"{path} is empty. It needs a header, and a row for each image.")
         separator, start = max(starts, key=starts.__getitem__)
-        try:
-            header, *body = (
-                [c.strip() for c in row] for row in islice(_rows(text, separator), start - 1, None)
-            )
-        except csv.Error as error:
-            raise InputError(
-                f"{path} cannot be parsed: {error}. Look for a stray quote."
-            ) from error
+        header, *body = _rows(path, text, separator, start)
         rows = {}
         for number, row in enumerate(body, start + 1):
             if any(row[len(header) :]):
@@ -110,8 +105,15 @@ class Table:
         return InputError(f"{place}: {cells.iloc[0]!r} {problem}{others}. {fix}")
 
 
-def _rows(text: str, separator: str) -> "csv._reader":  # type: ignore[name-defined]
-    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def _rows(path: Path, text: str, separator: str, start: int) -> Iterator[list[str]]:
+    lines = islice(io.StringIO(text), start - 1, None)
+    try:
+        for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
+            yield [cell.strip() for cell in row]
+            start += 1
+    except csv.Error as error:
+        problem = f"{path}, row {start}: a quoted cell does not end where it should ({error})"
+        raise InputError(f"{problem}. Close or remove the quote.") from error
 
 
 def _number(text: str) -> float:

@@ -16,7 +16,7 @@ from auditor.config import load_config
 from auditor.demo.digits import Digits
 from auditor.demo.network import build
 from auditor.device import Device, repeatable
-from auditor.files import output_folder
+from auditor.files import output_folder, refuse_clashes
 from auditor.pipeline import audit
 from auditor.progress import say
 from auditor.report.render import REPORTED, require_pdf_support
@@ -35,7 +35,8 @@ def run_demo(
     """Write an ordinary audit folder of `count` digits, audit it, and find each true bias."""
     out = Path(out)
     require_pdf_support()
-    with output_folder(out, (*INPUTS, *REPORTED), overwrite=overwrite) as staged:
+    refuse_clashes(out, REPORTED, overwrite=overwrite)
+    with output_folder(out, INPUTS, overwrite=overwrite) as staged:
         say("Drawing digits with a known thickness, intensity and slant")
         digits = Digits(count, seed=0)
         table = digits.table()
@@ -48,7 +49,7 @@ def run_demo(
             network,
         )
     config = load_config(out / "audit.toml")
-    results = audit(config, out, pictures=True)
+    results = audit(config, out, pictures=True, overwrite=overwrite)
 
     @torch.no_grad()
     def share_odd(images: Tensor) -> float:

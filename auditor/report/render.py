@@ -55,6 +55,8 @@ def write_report(results: Results, folder: Path, *, annex: bool = False) -> None
 
 def write_annex(results: Results, galleries: Sequence[Gallery], folder: Path) -> None:
     _write("pictures", folder, results=results, galleries=galleries)
+    for path in folder.glob("pictures.*"):
+        path.chmod(0o600)
 
 
 def _impact(metrics: GroupMetrics) -> float:

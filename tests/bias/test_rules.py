@@ -3,7 +3,7 @@ import re
 import pytest
 
 from auditor.bias.flips import undefined_flips
-from auditor.bias.verdicts import rule
+from auditor.bias.verdicts import Evidence, rule
 from auditor.results import Estimate, Group
 
 
@@ -21,14 +21,7 @@ def group(bias, margin):
 
 
 def ruling(overall, *groups, sampling=None):
-    return rule(
-        overall,
-        groups,
-        tolerance=0.05,
-        failed_checks=[],
-        sampling=sampling or overall.bias,
-        is_constant=False,
-    )
+    return rule(overall, groups, 0.05, Evidence(sampling or overall.bias))
 
 
 @pytest.mark.parametrize(

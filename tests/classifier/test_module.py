@@ -74,6 +74,7 @@ def test_size_mean_and_std_are_applied():
         (Function(lambda logit: logit * torch.nan), {}, "NaN"),
         (Function(lambda logit: torch.stack([logit] * 3, 1)), {}, "3 outputs"),
         (Function(lambda logit: logit - 9), {"output": "probabilities"}, "not probabilities"),
+        (Function(lambda logit: torch.stack([logit, -logit], 1).sigmoid()), {}, "add up to 1"),
         (nn.Conv2d(3, 2, 8), {}, "fails on images of shape"),
     ],
 )
@@ -107,3 +108,10 @@ def test_a_factory_loads_its_weights_or_says_why_not(tmp_path):
         load("nets.py:build", {"weight": weights["weight"]})
     with pytest.raises(InputError, match="Did you mean 'build'"):
         load("nets.py:biuld", weights)
+
+
+def test_a_model_that_squeezes_takes_a_single_image():
+    classifier = ModuleClassifier(
+        Function(torch.squeeze), Model(classes=[0, 1], positive=1), "model"
+    )
+    assert classifier.probabilities(IMAGES[:1]).shape == (1, 2)

@@ -139,3 +139,15 @@ def test_where_follows_the_order_of_ordinal_levels(table):
     rows = dataset.audited.columns
     kept = rows[matches(resolve_tests((question,), dataset)[0], rows)]
     assert (set(kept["size"]), set(kept.mark)) == ({"small", "medium"}, {"yes"})
+
+
+def test_a_stray_quote_cannot_swallow_rows(small):
+    rewrite(small, lambda text: text.replace("person-70.png", '"person-70.png'))
+    with pytest.raises(InputError, match="row 72: a quoted cell"):
+        load(small)
+
+
+def test_minus_one_is_not_taken_for_zero_beside_it(table):
+    marks = table.assign(mark=np.resize([0, 1, -1], len(table)))
+    with pytest.raises(InputError, match="'-1' and '0' are not both"):
+        in_memory(marks, attributes={"mark": {"kind": "binary", "levels": [0, 1]}})

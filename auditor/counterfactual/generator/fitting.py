@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from auditor.counterfactual.generator.flow import Batch
 from auditor.counterfactual.generator.layered import LayeredGenerator
 from auditor.counterfactual.generator.layers import (
+    SMALL_SIDE,
     WORKING_SIDE,
     Detail,
     Scene,
@@ -19,7 +20,6 @@ from auditor.counterfactual.generator.layers import (
     shrink,
 )
 from auditor.counterfactual.generator.lighting import Lighting, fit_lighting
-from auditor.counterfactual.generator.network import K
 from auditor.counterfactual.generator.traces import (
     CELLS,
     Contrast,
@@ -68,10 +68,10 @@ def fit_generator(
         encoded = scene.encode(attributes)
 
         def draw_scenes() -> Batch:
-            rows = draw_rows(K.get("batch", BATCH))
+            rows = draw_rows(BATCH)
             return scene.batch(scenes[rows].to(device.name).float(), encoded[rows])
 
-        steps = K.get("steps") or scene_steps(images.shape, effort)
+        steps = scene_steps(images.shape, effort)
         scene.flow.fit(draw_scenes, steps=steps, rng=rng, title="Fitting the generator")
         if detail_footprints:
             encoding, footprints = conditioning(
@@ -95,8 +95,9 @@ def fit_generator(
 
 
 def scene_steps(size: torch.Size, effort: float) -> int:
-    """About 50 passes over a small data set, and fewer over a large one."""
-    return max(10, round(effort * min(8000, 50 * size[0] ** 0.5)))
+    """More for a larger data set, and for small images, whose steps are cheaper."""
+    per_root_row = 90 if max(size[2:]) <= SMALL_SIDE else 42
+    return max(10, round(effort * per_root_row * min(size[0], 25_000) ** 0.5))
 
 
 def _neutral(images: Tensor, table: pd.DataFrame, lighting: Lighting) -> Iterator[Tensor]:

@@ -12,6 +12,8 @@ from auditor.counterfactual.generator.network import K, Velocity
 from auditor.device import Device
 from auditor.training import train
 
+REPLACED = 0.2  # a change of this size leaves nothing of what was there
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -38,9 +40,9 @@ class Flow:
     def fit(
         self, draw: Callable[[], Batch], *, steps: int, rng: torch.Generator, title: str
     ) -> None:
-        # Train at the noise levels where the network is asked, and a little around them.
+        # Train at the noise levels where the network is asked, favouring those that settle shapes.
         log_ratios = torch.tensor(self.stops[1:]).logit()
-        centre, spread = K.get("mu", log_ratios.mean()), K.get("sd", log_ratios.std() + 0.2)
+        centre, spread = log_ratios.mean() - 0.5, log_ratios.std()
 
         def loss() -> Tensor:
             batch = draw()
@@ -52,13 +54,13 @@ class Flow:
                 velocity = self.network(mixed, time, batch.attributes, batch.context)
             return F.mse_loss(velocity, batch.images - noise)
 
-        train(
-            self.network, loss, steps=steps, device=self.device, title=title, rate=K.get("lr", 0.01)
-        )
+        train(self.network, loss, steps=steps, device=self.device, title=title)
 
     def invert(self, real: Batch) -> Path:
         """Follow the flow from the images back to their noise."""
-        state = real.images * self.stops[-1]
+        # The network has only ever seen images with some noise on them.
+        noise = torch.randn(real.images.shape[1:], generator=torch.Generator().manual_seed(0))
+        state = torch.lerp(noise.to(real.images.device), real.images, self.stops[-1])
         times, states, velocities = self.stops[::-1], [], []
         for index, time in enumerate(times):
             states.append(state)
@@ -84,12 +86,15 @@ class Flow:
                 )
             else:
                 velocity = self._velocity(state, time, attributes, context)
-                if strength != 1:
+                if strength != 1 and time < K.get("gi", 1):
                     unedited = self._velocity(state, time, path.real.attributes[rows], context)
                     velocity = torch.lerp(unedited, velocity, strength)
             drifts.append(velocity - path.velocities[rows, index])
             change = change + _advance(times[: index + 2], drifts)
-        return change
+        # What is finer than the last stop belongs to the old content, and goes where that does.
+        rendered = path.states[rows, -1] + (1 - self.stops[-1]) * path.velocities[rows, -1]
+        replaced = F.max_pool2d(change.square().mean(1, keepdim=True), 3, 1, 1).sqrt() / REPLACED
+        return change - (path.real.images[rows] - rendered) * replaced.clamp(max=1)
 
     @torch.no_grad()
     def _velocity(self, state: Tensor, time: float, attributes: Tensor, context: Tensor) -> Tensor:
@@ -107,6 +112,6 @@ def stops_between(lowest: float, highest: float, count: int) -> tuple[float, ...
 def _advance(times: tuple[float, ...], slopes: list[Tensor]) -> Tensor:
     """One Adams-Bashforth step to the last of the times, given the slopes at those before it."""
     step = times[-1] - times[-2]
-    if len(slopes) == 1 or times[-1] == 1 or K.get("euler"):
+    if len(slopes) == 1 or times[-1] == 1:
         return step * slopes[-1]
     return step * torch.lerp(slopes[-2], slopes[-1], 1 + 0.5 * step / (times[-2] - times[-3]))

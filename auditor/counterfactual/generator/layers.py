@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from auditor.counterfactual.generator.flow import Batch, Flow, Path, stops_between
-from auditor.counterfactual.generator.network import K, Shape, Velocity
+from auditor.counterfactual.generator.network import Shape, Velocity
 from auditor.data.encoding import Encoding
 from auditor.device import Device
 
-WORKING_SIDE = 64
+SMALL_SIDE, WORKING_SIDE = 32, 64
 FAINT, STRONG = 0.05, 0.10  # local size of a change, where 1 is black to white
 
 
@@ -57,14 +57,12 @@ class Layer:
         ].clamp(max=1)
 
     def change(self, path: Path, edited: Batch, footprint: Tensor, strength: float) -> Tensor:
-        """The flow's change. Outside the footprint, a faint one is its own error, and is dropped."""
+        """The flow's change. A faint one outside the footprint is its own error, and is dropped."""
         change = torch.zeros_like(path.real.images)
         rows = footprint.flatten(1).any(1).nonzero()[:, 0]
         if len(rows):
             attributes, context = edited.attributes[rows], edited.context[rows]
             change[rows] = self.flow.change(path, rows, attributes, context, strength)
-        if K.get("nogate"):
-            return change
         size = F.avg_pool2d(change.square().mean(1, keepdim=True), 3, 1, 1).sqrt() / 2
         strong = ((size - FAINT) / (STRONG - FAINT)).clamp(0, 1)
         return change * torch.maximum(enlarge(footprint, change), strong)
@@ -77,11 +75,11 @@ class Scene(Layer):
         self, size: tuple[int, ...], encoding: Encoding, footprints: Tensor, device: Device
     ) -> None:
         channels, side = size[0], min(max(size[1:]), WORKING_SIDE)
-        patch, widths = (2, (32, 64, 128)) if side <= 32 else (4, (64, 96, 160))
+        patch, widths = (2, (32, 64, 128)) if side <= SMALL_SIDE else (4, (64, 96, 160))
         grid = 4 * math.ceil(side / patch / 4)
-        shape = Shape(channels, 0, len(encoding.owners), patch, K.get("widths", widths), grid)
+        shape = Shape(channels, 0, len(encoding.owners), patch, widths, grid)
         # The larger the image, the more noise it takes to hide an attribute.
-        stops = stops_between(K.get("lo", 2) / side, K.get("hi", 2.5), K.get("n", 8))
+        stops = stops_between(2 / side, 30, 11)
         super().__init__(shape, stops, encoding, footprints, device)
 
     def batch(self, scenes: Tensor, attributes: Tensor) -> Batch:
@@ -100,7 +98,7 @@ class Template:
 
 
 class Detail(Layer):
-    """Texture and edges at full size, given the scene. The network is light, and learns on crops."""
+    """Texture and edges at full size, given the scene. Its network is light and learns on crops."""
 
     def __init__(
         self, template: Template, encoding: Encoding, footprints: Tensor, device: Device
@@ -109,7 +107,7 @@ class Detail(Layer):
         shape = Shape(channels, 2 * channels + 2, len(encoding.owners), 4, (64,), 0)
         super().__init__(
             shape,
-            stops_between(K.get("dlo", 0.1), K.get("dhi", 3), K.get("dn", 6)),
+            stops_between(0.1, 3, 6),
             encoding,
             footprints,
             device,

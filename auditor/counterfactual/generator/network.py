@@ -59,13 +59,15 @@ class Velocity(nn.Module):
         t = time.view(-1, 1, 1, 1)
         variance = t**2 * DATA_VARIANCE + (1 - t) ** 2
         scaled = mixed * variance.rsqrt()
-        angles = time.sqrt()[:, None] * torch.arange(1, 9, device=time.device) * torch.pi / 2
+        level = time.clamp(min=0.003).logit() / 12 + 0.5  # of signal to noise, from about 0 to 1
+        angles = level[:, None] * torch.arange(1, 9, device=time.device) * torch.pi / 2
         features = torch.cat([attributes, angles.sin(), angles.cos()], 1)
         output = self._unet(torch.cat([scaled, context], 1), features)
         painted, kept = output.float().split([self.shape.channels, 1], 1)
         # The best linear guess is built in, and a gate per pixel keeps or erases what is there.
         linear = (t * DATA_VARIANCE - (1 - t)) / variance
-        return torch.addcmul(painted, kept * (t / variance.sqrt()) + linear, mixed)
+        # Faint noise takes a steep response to remove.
+        return torch.addcmul(linear * mixed, painted + kept * scaled * t, (1.01 - t).rsqrt())
 
     def _unet(self, image: Tensor, features: Tensor) -> Tensor:
         condition = self.condition(self.condition_entry(features))
