@@ -1,7 +1,8 @@
 """One classifier under one test: both witnesses, the checks, the groups and the verdict."""
 
+import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 from auditor.bias.adjustment import Adjustment, Outcome, Witness
 from auditor.bias.checks import Edited, Inspection, Inspector
 from auditor.bias.flips import measure_flips, undefined_flips
-from auditor.bias.generator_error import UNTRUSTED, generator_error, prior_scale, widening_for
+from auditor.bias.generator_error import UNTRUSTED, Prior, generator_error, widening_for
 from auditor.bias.resampling import Resampler, interval
 from auditor.bias.verdicts import Evidence, rule
 from auditor.classifier.decisions import Decisions
@@ -96,8 +97,9 @@ class Assessor:
         splits = list(self._splits(test, targets, rows))
         widening, groups = widening_for(len(splits)), []
         for split in splits:
-            scale = float(np.hypot(self._prior(outcome, inspection, split.rows), error.bias.mean()))
-            own = generator_error(scale, witness(split.rows, split.attribute), widening)
+            prior = self._prior(outcome, inspection, split.rows)
+            prior = replace(prior, scale=math.hypot(prior.scale, error.bias.mean()))
+            own = generator_error(prior, witness(split.rows, split.attribute), widening)
             flips = measure_flips(self.before, after, split.rows, self.resampler, own, widening)
             groups.append(Group(attribute=split.attribute, value=split.value, **dict(flips)))
 
@@ -134,7 +136,7 @@ class Assessor:
             strength=1.0,
         )
 
-    def _prior(self, outcome: Outcome, inspection: Inspection, rows: Array) -> float:
+    def _prior(self, outcome: Outcome, inspection: Inspection, rows: Array) -> Prior:
         if inspection.failed:
             return UNTRUSTED
         flipped = outcome.after != outcome.before
@@ -143,9 +145,10 @@ class Assessor:
         # Edits there may miss what the classifier answers to, so their flips are only a floor.
         expected = np.abs(outcome.expected_after - outcome.expected_before)
         possible = max(flipped[thin].sum(), response * thin.sum(), expected[thin].sum())
-        return prior_scale(
+        return Prior.of(
             response=response,
-            doubt=0.5 * inspection.shortfall,
+            miss=inspection.shortfall,
+            round_trip=inspection.round_trip,
             leaked=sum(size * self.sensitivity[name] for name, size in inspection.leaks.items()),
             unsupported=possible / rows.sum(),
         )

@@ -49,6 +49,7 @@ class Inspection:
     shortfall: float  # the largest miss of a target, as a share of the way
     leaks: dict[str, float]  # by attribute: side effects beyond chance, as a share of a full change
     unsupported: Array  # by row
+    round_trip: float
 
     @property
     def failed(self) -> list[Check]:
@@ -101,7 +102,7 @@ class Inspector:
         )
         misses = [abs(1 - (check.value or 0)) for check in reaches if check.attribute in tested]
         beyond_chance = {name: size for name, (_, size) in leaks.items()}
-        return Inspection(checks, max(misses, default=0), beyond_chance, unsupported)
+        return Inspection(checks, max(misses, default=0), beyond_chance, unsupported, round_trip)
 
     def judge_errors(self) -> Iterator[ProbeError]:
         for name, column in self.real.items():

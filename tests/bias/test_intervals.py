@@ -6,7 +6,7 @@ import pytest
 
 from auditor.bias.adjustment import Adjustment, Outcome
 from auditor.bias.flips import measure_flips
-from auditor.bias.generator_error import generator_error, prior_scale
+from auditor.bias.generator_error import Prior, generator_error
 from auditor.bias.resampling import Resampler
 from auditor.classifier.decisions import Decisions
 
@@ -45,11 +45,11 @@ def simulate(seed, delivered, repeats=1):
         Outcome(before.positive, after.positive, *chances), edited, ~cue * 1.0
     )
     counted = measure_flips(before, after, ~cue, resampler)
-    scale = prior_scale(response=counted.flip_rate.estimate, doubt=0, leaked=0, unsupported=0)
+    prior = Prior.of(response=counted.flip_rate.estimate, round_trip=0.2)
     return (
         counted.bias,
         witness,
-        measure_flips(before, after, ~cue, resampler, generator_error(scale, witness)).bias,
+        measure_flips(before, after, ~cue, resampler, generator_error(prior, witness)).bias,
     )
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from auditor.counterfactual.generator.network import K, Velocity
+from auditor.counterfactual.generator.network import Velocity
 from auditor.device import Device
 from auditor.training import train
 
@@ -74,21 +74,12 @@ class Flow:
     ) -> Tensor:
         """How the rows' images differ when the same noise flows under other attributes."""
         change = torch.zeros_like(path.real.images[rows])
+        # Guidance by overshooting the attributes works as well as by velocities, at half the cost.
+        attributes = torch.lerp(path.real.attributes[rows], attributes, strength)
         times, drifts = (*self.stops, 1.0), []
         for index, time in enumerate(self.stops):
             state = path.states[rows, index] + change
-            if K.get("embed"):
-                velocity = self._velocity(
-                    state,
-                    time,
-                    torch.lerp(path.real.attributes[rows], attributes, strength),
-                    context,
-                )
-            else:
-                velocity = self._velocity(state, time, attributes, context)
-                if strength != 1 and time < K.get("gi", 1):
-                    unedited = self._velocity(state, time, path.real.attributes[rows], context)
-                    velocity = torch.lerp(unedited, velocity, strength)
+            velocity = self._velocity(state, time, attributes, context)
             drifts.append(velocity - path.velocities[rows, index])
             change = change + _advance(times[: index + 2], drifts)
         # What is finer than the last stop belongs to the old content, and goes where that does.

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-K = {}
 EMBEDDING = 128
 DATA_VARIANCE = 0.25
 
@@ -87,8 +86,3 @@ class Velocity(nn.Module):
         return F.pixel_shuffle(self.exit(hidden).contiguous(), self.shape.patch)[
             ..., :height, :width
         ]
-
-
-import os
-
-K.update(eval(os.environ.get("KNOBS", "{}")))
