@@ -17,8 +17,7 @@ from auditor.probes.expectation import Expectation, reach
 from auditor.probes.probe import Probe
 
 STRENGTHS = (1.0, 1.25, 1.5, 2.0, 2.5)
-ENOUGH = 0.95  # of the way that real images go
-WORTHWHILE = 0.02  # a smaller gain in reach is not worth the damage that guidance does
+WORTHWHILE = 0.015  # a smaller gain in reach is not worth the damage that guidance does
 FEWEST_TRIED, MOST_TRIED = 20, 192
 
 
@@ -65,7 +64,7 @@ class Tuner:
             return reach(moves(self.readings[rows].values, self.probe.read(edits).values), expected)
 
         for weaker, stronger in pairwise(STRENGTHS):
-            if reached(weaker) >= ENOUGH or reached(stronger) - reached(weaker) < WORTHWHILE:
+            if reached(weaker) >= 1 or reached(stronger) - reached(weaker) < WORTHWHILE:
                 return weaker
             if reached(stronger) > 1:
                 return round(
