@@ -1,8 +1,5 @@
 """The jobs, each readable from top to bottom."""
 
-from collections.abc import Iterator
-from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -10,33 +7,32 @@ import pandas as pd
 from torch import Tensor, nn
 
 from auditor.bias.assessment import Assessor
+from auditor.bias.controls import measure_controls
 from auditor.bias.graph_check import missing_edges
 from auditor.bias.group_metrics import GroupTable
 from auditor.bias.verdicts import overall_verdict
 from auditor.classifier.decisions import Classifier, Decisions
 from auditor.classifier.factory import load_classifier
 from auditor.classifier.module import ModuleClassifier
-from auditor.config import Config, ConfigSource, Model, Test, load_config
+from auditor.config import Config, ConfigSource, Model, load_config
+from auditor.context import data_summary, gallery, provenance, warnings_about
 from auditor.counterfactual.abduction import Generator
-from auditor.counterfactual.edits import Edits
 from auditor.counterfactual.export import EXPORTED, export_edits
 from auditor.counterfactual.store import Store, erase
 from auditor.data.dataset import Dataset, load_dataset
 from auditor.data.encoding import Array
-from auditor.data.graph import causal_order
 from auditor.data.levels import codes_in
-from auditor.data.questions import matches, resolve_tests
+from auditor.data.questions import resolve_tests
 from auditor.device import Device, choose_device
-from auditor.errors import InputError, listing, suggestion
-from auditor.files import digest, output_folder
+from auditor.errors import InputError, suggestion
+from auditor.files import output_folder
 from auditor.progress import say, track
-from auditor.report.pictures import Gallery, Picture, choose_pairs
+from auditor.report.pictures import Gallery
 from auditor.report.render import REPORTED, require_pdf_support, write_annex, write_report
-from auditor.results import DataSummary, MissingEdge, ModelSummary, Node, Provenance, Results
+from auditor.results import ModelSummary, Results
 
 Folder = Path | str
 Pixels = Array | Tensor
-LOW_ACCURACY = 0.05  # less than this above guessing
 
 
 def audit(
@@ -159,34 +155,34 @@ def _audit(
         return Decisions.of(classifier.probabilities(images), settings)
 
     before = decide(audited.images)
-    assessor = Assessor(dataset, decide, before, classes, store.real_readings(), config.seed)
+    assessor = Assessor(dataset, before, classes, store.real_readings(), config.seed)
     findings, galleries = [], []
     with store.edits(tests) as all_edits:
         for test, edits in track(list(zip(tests, all_edits, strict=True)), "Measuring"):
             after = before.replacing(edits.rows, decide(edits.images)) if edits else before
             findings.append(assessor.assess(test, edits, after))
             if pictures and edits:
-                galleries.append(_gallery(test, dataset, edits, before, after, classes))
+                galleries.append(gallery(test, dataset, edits, before, after, classes))
 
     groups = GroupTable(before, labels, settings.is_positive, assessor.resampler)
     missing = missing_edges(dataset.graph, dataset.fitting.attributes, dataset.fitting.subjects)
     results = Results(
         verdict=overall_verdict(findings),
-        warnings=tuple(_warnings(dataset, before, labels, missing)),
+        warnings=tuple(warnings_about(dataset, before, labels, missing)),
         tests=tuple(findings),
-        controls=tuple(assessor.controls()),
+        controls=tuple(measure_controls(audited.images, decide, before, assessor.resampler)),
         overall=groups.overall(),
         group_metrics=tuple(groups.by_group(audited.columns.drop(columns=dataset.label or []))),
         judge=tuple(assessor.inspector.judge_errors()),
         missing_edges=tuple(missing),
-        data=_data_summary(config, dataset),
+        data=data_summary(config, dataset),
         model=ModelSummary(
             name=classifier.name,
             classes=tuple(classes),
             positive=tuple(map(str, settings.positive)),
             threshold=settings.threshold,
         ),
-        provenance=_provenance(config, classifier, store),
+        provenance=provenance(config, classifier, store),
     )
     return results, galleries
 
@@ -197,98 +193,3 @@ def _labels(dataset: Dataset, settings: Model) -> Array | None:
         return None
     cells = dataset.audited.columns[dataset.label].astype(str)
     return np.asarray(codes_in(dataset.table, cells, settings.classes, "model.classes"))
-
-
-def _gallery(
-    test: Test,
-    dataset: Dataset,
-    edits: Edits,
-    before: Decisions,
-    after: Decisions,
-    classes: list[str],
-) -> Gallery:
-    slots = np.flatnonzero(matches(test, dataset.audited.columns)[edits.rows])
-    rows = edits.rows[slots]
-
-    def picture(images: Tensor, place: int, decisions: Decisions, row: int) -> Picture:
-        return Picture(
-            images[place].numpy(), classes[decisions.predicted[row]], decisions.score[row]
-        )
-
-    def pairs(chosen: Array) -> list[tuple[Picture, Picture]]:
-        return [
-            (
-                picture(dataset.audited.images, row, before, row),
-                picture(edits.images, slot, after, row),
-            )
-            for slot, row in zip(slots[chosen], rows[chosen], strict=True)
-        ]
-
-    typical, strongest = choose_pairs(
-        (after.score - before.score)[rows], (after.positive != before.positive)[rows]
-    )
-    return Gallery(test.name, pairs(typical), pairs(strongest))
-
-
-def _warnings(
-    dataset: Dataset, decisions: Decisions, labels: Array | None, missing: list[MissingEdge]
-) -> Iterator[str]:
-    if labels is None:
-        yield (
-            "The table has no label, so an edit may also change the true class, and nothing checks "
-            "that. Name it as data.label if it is known."
-        )
-    else:
-        recalls = pd.Series(decisions.predicted == labels).groupby(labels).mean()
-        if len(recalls) > 1 and recalls.mean() < 1 / len(recalls) + LOW_ACCURACY:
-            yield (
-                f"The model's balanced accuracy is {recalls.mean():.0%}, and guessing gives "
-                f"{1 / len(recalls):.0%}. Check the order of its classes and its normalisation."
-            )
-    if missing:
-        pairs = listing((" and ".join(edge.attributes) for edge in missing), 3)
-        yield (
-            f"The table shows dependencies that the graph leaves out: {pairs}. An edit holds the "
-            "other attribute fixed; if one causes the other, add it as a parent."
-        )
-    for reason, count in dataset.left_out.items():
-        yield f"Rows left out ({reason}): {count:,}."
-
-
-def _data_summary(config: Config, dataset: Dataset) -> DataSummary:
-    graph = [
-        Node(
-            name=name,
-            kind="label" if name == dataset.label else str(config.attributes[name].kind),
-            parents=tuple(dataset.graph.predecessors(name)),
-        )
-        for name in causal_order(dataset.graph)
-    ]
-    return DataSummary(
-        fitting_rows=len(dataset.fitting),
-        audited_rows=len(dataset.audited),
-        audited_subjects=len(set(dataset.audited.subjects)),
-        left_out=dataset.left_out,
-        image_shape=dataset.audited.source.shape,
-        label=dataset.label,
-        hold_label=config.data.hold_label,
-        graph=tuple(graph),
-    )
-
-
-def _provenance(config: Config, classifier: Classifier, store: Store) -> Provenance:
-    paths = {"data": {"images", "table"}, "model": {"weights"}}
-    return Provenance(
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
-        seed=config.seed,
-        effort=config.generator.effort,
-        device=str(store.device),
-        store=str(store.folder),
-        hashes={
-            "model": classifier.digest,
-            "data": store.dataset.digest,
-            "config": digest(config.model_dump(mode="json", exclude=paths)),
-            "generator": store.generator_digest(),
-        },
-        versions={name: version(name) for name in ("counterfactual-auditor", "torch", "numpy")},
-    )

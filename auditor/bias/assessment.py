@@ -1,13 +1,13 @@
 """One classifier under one test: both witnesses, the checks, the groups and the verdict."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
 
 from auditor.bias.adjustment import Adjustment, Outcome, Witness
 from auditor.bias.checks import Edited, Inspection, Inspector
@@ -22,13 +22,9 @@ from auditor.data.dataset import Dataset
 from auditor.data.encoding import Array, is_discrete, is_ordered, positions
 from auditor.data.questions import describe_change, describe_where, matches
 from auditor.probes.probe import Readings
-from auditor.results import ClassFlip, Control, Estimate, Group, TestResult
+from auditor.results import ClassFlip, Estimate, Group, TestResult
 
 SMALLEST_GROUP = 100
-CONTROLS: dict[str, Callable[[Tensor], Tensor]] = {
-    "horizontal flip": lambda images: images.flip(3),
-    "brightness +20%": lambda images: (images * 1.2).round().clamp(max=255).byte(),
-}
 
 
 @dataclass(frozen=True)
@@ -39,18 +35,17 @@ class _Split:
 
 
 class Assessor:
-    """Holds what all tests of one classifier share. `decide` takes uint8 images."""
+    """Holds what all tests of one classifier share. `before` has its real decisions."""
 
     def __init__(
         self,
         dataset: Dataset,
-        decide: Callable[[Tensor], Decisions],
         before: Decisions,
         classes: list[str],
         readings: Readings,
         seed: int,
     ) -> None:
-        self.audited, self.decide, self.classes = dataset.audited, decide, classes
+        self.audited, self.classes = dataset.audited, classes
         self.real, self.readings = self.audited.attributes, readings
         self.before, self.has_label = before, dataset.label is not None
         self.resampler = Resampler(self.audited.subjects, seed)
@@ -58,17 +53,6 @@ class Assessor:
         self.inspector = Inspector(dataset.fitting.attributes, self.real, readings, self.adjustment)
         self.decision_model = self.adjustment.decision_model(self.before.positive)
         self.sensitivity = {name: self._sensitivity(name) for name in self.real}
-
-    def controls(self) -> Iterator[Control]:
-        """Changes that need no generator, to show how easily this model flips at all."""
-        everyone = np.ones(len(self.audited), bool)
-        for name, change in CONTROLS.items():
-            after = Decisions.joined(
-                self.decide(change(part)) for part in self.audited.images.split(256)
-            )
-            yield Control(
-                name=name, **dict(measure_flips(self.before, after, everyone, self.resampler))
-            )
 
     def assess(self, test: Test, edits: Edits | None, after: Decisions) -> TestResult:
         """`after` holds the decision on every audited row, edited where the test changes it."""
@@ -189,26 +173,21 @@ class Assessor:
 
     def _class_flip_rate(self, across: Estimate, after: Decisions, rows: Array) -> Estimate:
         """The flips across the decision, plus those between two classes on one side of it."""
-        within = (after.predicted != self.before.predicted) & (
-            after.positive == self.before.positive
-        )
         if len(self.classes) == 2:
             return across
-        extra = interval(within[rows].mean(), self.resampler.shares(within * 1, rows, 2)[1], 0)
+        same_side = after.positive == self.before.positive
+        within = 1 * (same_side & (after.predicted != self.before.predicted))
+        extra = interval(within[rows].mean(), self.resampler.shares(within, rows, 2)[1], 0)
         ends = ("estimate", "low", "high")
-        return Estimate(**{end: min(getattr(across, end) + getattr(extra, end), 1) for end in ends})
+        estimate, low, high = (min(getattr(across, end) + getattr(extra, end), 1) for end in ends)
+        return Estimate(estimate=estimate, low=low, high=high)
 
     def _class_flips(self, after: Decisions, rows: Array) -> Iterator[ClassFlip]:
-        pairs = np.column_stack([self.before.predicted, after.predicted])[rows]
-        for (source, target), count in zip(
-            *np.unique(pairs, axis=0, return_counts=True), strict=True
-        ):
-            if source != target:
-                yield ClassFlip(
-                    source=self.classes[source],
-                    target=self.classes[target],
-                    rate=count / len(pairs),
-                )
+        pairs = Counter(zip(self.before.predicted[rows], after.predicted[rows], strict=True))
+        for (old, new), count in sorted(pairs.items()):
+            if old != new:
+                rate = count / rows.sum()
+                yield ClassFlip(source=self.classes[old], target=self.classes[new], rate=rate)
 
 
 def _described(test: Test) -> dict[str, Any]:

@@ -103,17 +103,11 @@ def _doubts(
 
     if groups and excess(worst := max(groups, key=excess)) > 0:
         reason = f"Where {_member(worst)}, the bias may be too large: {_shown(worst.bias)}."
-        yield (
-            reason,
-            _more_rows(worst, tolerance, worst.bias, f" where {_member(worst)}"),
-        )
+        yield reason, _more_rows(worst, tolerance, worst.bias, f" where {_member(worst)}")
     rate, least, _ = _numbers(flips.flip_rate)
     if least > 3 * tolerance:
         reason = f"{rate:.0%} of decisions flip, though the two directions largely cancel."
-        yield (
-            reason,
-            "Look at the edits (--pictures), and use where to test each kind of image apart.",
-        )
+        yield reason, "Look at the edits (--pictures), and test each kind of image apart."
 
 
 def _more_rows(flips: Flips, tolerance: float, sampling: Estimate, where: str = "") -> str:
@@ -144,4 +138,4 @@ def _numbers(figure: Estimate) -> tuple[float, float, float]:
 
 
 def _shown(figure: Estimate) -> str:
-    return "{:+.3f} ({:+.3f} to {:+.3f})".format(*_numbers(figure))
+    return "{:+.3f} ({:+.3f} to {:+.3f})".format(*_numbers(figure)).replace("-", "−")

@@ -52,9 +52,8 @@ class Layer:
         """(N, 1, rows, columns): where the attributes that differ in each row leave a trace."""
         names = self.encoding.names
         differs = torch.tensor((real[names] != edited[names]).to_numpy(dtype="float32"))
-        return torch.tensordot(differs.to(self.footprints.device), self.footprints, 1)[
-            :, None
-        ].clamp(max=1)
+        touched: Tensor = torch.tensordot(differs.to(self.footprints.device), self.footprints, 1)
+        return touched[:, None].clamp(max=1)
 
     def change(self, path: Path, edited: Batch, footprint: Tensor, strength: float) -> Tensor:
         """The flow's change. A faint one outside the footprint is its own error, and is dropped."""
@@ -94,7 +93,7 @@ class Template:
     spread: Tensor
 
     def at(self, attributes: Tensor) -> Tensor:
-        return torch.tensordot(attributes, self.slopes, 1)
+        return torch.as_tensor(torch.tensordot(attributes, self.slopes, 1))
 
 
 class Detail(Layer):
