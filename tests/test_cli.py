@@ -1,3 +1,4 @@
+import io
 import json
 import subprocess
 import sys
@@ -97,3 +98,12 @@ def test_generate_never_replaces_the_input(folder, capsys):
 def test_help_needs_no_torch():
     code = "import sys, auditor.cli; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_log_that_is_not_unicode_still_gets_the_verdict(folder, tmp_path, monkeypatch):
+    config = toy.write_config(folder, change='mark = "no"')
+    config.write_text(config.read_text().replace("marked", "标记"), encoding="utf-8")
+    log = io.TextIOWrapper(io.BytesIO(), encoding="ascii", write_through=True)
+    monkeypatch.setattr(sys, "stdout", log)
+    assert status("audit", config, "--out", tmp_path) == 1
+    assert b"The bias is -0." in log.buffer.getvalue()

@@ -1,5 +1,6 @@
 """The command line. Its exit status never lets a crash pass for a verdict."""
 
+import io
 import signal
 import sys
 import traceback
@@ -17,6 +18,8 @@ BAD_INPUT, FAULT, INTERRUPTED = 2, 4, 130
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     # A cancelled CI job cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(_status(arguments))
 
 

@@ -12,6 +12,7 @@ from auditor.report.wording import percent, signed, span
 from auditor.results import Results
 
 COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
+PLAIN = str.maketrans({"−": "-", "–": "-", "±": "+/-"})  # not every log is Unicode
 
 
 def print_audit(
@@ -34,7 +35,7 @@ def print_audit(
         verdict = Text(
             test.verdict + (" (accepted)" if test.accepted else ""), COLOURS[test.verdict]
         )
-        table.add_row(test.name, *figures, verdict)
+        table.add_row(test.name, *(each.translate(PLAIN) for each in figures), verdict)
     console.print(table)
     lines = [
         f"{test.name}: {' '.join([*test.reasons, *test.remedies])}"
@@ -49,4 +50,4 @@ def print_audit(
         if pictures
         else "To see the edits, add --pictures; that annex holds personal data.",
     ]
-    console.print("\n".join(lines), soft_wrap=True)
+    console.print("\n".join(lines).translate(PLAIN), soft_wrap=True)

@@ -86,7 +86,11 @@ def load_dataset(
     else:
         raise InputError("data.table is missing. Name the table's file under [data].")
 
-    columns = pd.DataFrame({name: _column(cells, name, config) for name in names})
+    kinds = {name: config.attributes.get(name, Attribute()) for name in names}
+    discrete = [name for name in names if kinds[name].kind != "continuous"]
+    columns = pd.DataFrame(
+        {name: cells.text(name) if name in discrete else cells.numbers(name) for name in names}
+    )
     identifiers = pd.DataFrame({name: cells.text(name) for name in keys}, columns.index)
     complete, left_out = np.ones(len(columns), bool), {}
     for name, column in [*identifiers.items(), *columns.items()]:
@@ -94,7 +98,11 @@ def load_dataset(
         complete &= column.notna().to_numpy()
     if not complete.any():
         raise InputError(f"{cells.title} has no row with a value in every column that is used.")
-    columns, identifiers = columns[complete], identifiers[complete]
+    columns, identifiers = columns[complete].copy(), identifiers[complete]
+    # Levels come from the rows that are kept, so that a footer such as "Total" adds none.
+    for name in discrete:
+        in_graph = name in config.nodes
+        columns[name] = discrete_column(cells, columns[name], kinds[name], in_graph=in_graph)
 
     source: Images
     if images is not None:
@@ -144,10 +152,3 @@ def _graph(config: Config) -> nx.DiGraph:
             graph.add_edges_from((parent, name) for parent in attribute.parents)
     causal_order(graph)
     return graph
-
-
-def _column(table: Table, name: str, config: Config) -> pd.Series:
-    attribute = config.attributes.get(name, Attribute())
-    if attribute.kind == "continuous":
-        return table.numbers(name)
-    return discrete_column(table, name, attribute, in_graph=name in config.nodes)

@@ -39,8 +39,10 @@ def codes_in(table: Table, cells: pd.Series, levels: Iterable[object], key: str)
     return codes.astype(float).fillna(-1).astype(int)
 
 
-def discrete_column(table: Table, name: str, attribute: Attribute, *, in_graph: bool) -> pd.Series:
-    cells = table.text(name)
+def discrete_column(
+    table: Table, cells: pd.Series, attribute: Attribute, *, in_graph: bool
+) -> pd.Series:
+    name = cells.name
     levels = [str(level) for level in attribute.levels or _levels_found(cells, attribute)]
     if attribute.kind == "binary" and len(levels) > 2:
         counts = cells.value_counts()

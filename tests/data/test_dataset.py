@@ -43,6 +43,7 @@ def in_memory(table, **changes):
         lambda text: text.replace("yes,", "1,").replace("no,", "-1,"),
         lambda text: text.replace("yes,", "true,", 9),
         lambda text: text.replace(".png", ""),
+        lambda text: text + "Total,,1.5,,,\n",
     ],
 )
 def test_a_table_as_people_save_it_equals_the_clean_one(small, change):
