@@ -40,7 +40,7 @@ def warnings_about(
                 f"{1 / len(recalls):.0%}. Check the order of its classes and its normalisation."
             )
     if missing:
-        pairs = listing((" and ".join(edge.attributes) for edge in missing), 3)
+        pairs = listing((" with ".join(edge.attributes) for edge in missing), 3)
         yield (
             f"The table shows dependencies that the graph leaves out: {pairs}. An edit holds the "
             "other attribute fixed; if one causes the other, add it as a parent."
