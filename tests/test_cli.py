@@ -107,3 +107,10 @@ def test_a_log_that_is_not_unicode_still_gets_the_verdict(folder, tmp_path, monk
     monkeypatch.setattr(sys, "stdout", log)
     assert status("audit", config, "--out", tmp_path) == 1
     assert b"The bias is -0." in log.buffer.getvalue()
+
+
+def test_a_cut_off_image_is_refused_though_the_pdf_library_would_allow_it(tmp_path, table, capsys):
+    config, image = toy.write_folder(tmp_path, table.head(100)), tmp_path / "images/person-1.png"
+    image.write_bytes(image.read_bytes()[:80])
+    assert status("audit", config, "--out", tmp_path / "out") == 2
+    assert "'person-1.png' is not a readable image" in capsys.readouterr().err

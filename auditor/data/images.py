@@ -14,7 +14,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 import torch
-from PIL import Image, ImageMode, ImageOps
+from PIL import Image, ImageFile, ImageMode, ImageOps
 from torch import Tensor
 
 from auditor.data.encoding import Array
@@ -81,7 +81,7 @@ class ImageFiles:
     def read(self, rows: Array) -> Tensor:
         channels, height, width = self.shape
         pixels = np.empty((len(rows), height, width, channels), np.uint8)
-        with _opened(self.source) as (_, read):
+        with _opened(self.source) as (_, read), _refusing_truncated():
             for slot, row in zip(pixels, rows, strict=True):
                 with self._blaming(row):
                     image = Image.open(io.BytesIO(read(self.files[row])))
@@ -143,6 +143,16 @@ def _opened(source: Path) -> Iterator[tuple[Iterable[str], Callable[[str], bytes
             yield archive.namelist(), archive.read
     else:
         raise InputError(f"{source} is neither a folder nor a zip file. Check data.images.")
+
+
+@contextmanager
+def _refusing_truncated() -> Iterator[None]:
+    """WeasyPrint, like much training code, tells Pillow to fill in a cut-off image in silence."""
+    lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
+    try:
+        yield
+    finally:
+        ImageFile.LOAD_TRUNCATED_IMAGES = lenient
 
 
 def _normal(name: str) -> PurePosixPath:
