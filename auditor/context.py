@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-import numpy as np
 import pandas as pd
 from torch import Tensor
 
@@ -15,7 +14,6 @@ from auditor.counterfactual.store import Store
 from auditor.data.dataset import Dataset
 from auditor.data.encoding import Array
 from auditor.data.graph import causal_order
-from auditor.data.questions import matches
 from auditor.errors import listing
 from auditor.files import digest
 from auditor.report.pictures import Gallery, Picture, choose_pairs
@@ -96,7 +94,7 @@ def gallery(
     after: Decisions,
     classes: list[str],
 ) -> Gallery:
-    slots = np.flatnonzero(matches(test, dataset.audited.columns)[edits.rows])
+    slots = edits.eligible(test, dataset.audited)
     rows = edits.rows[slots]
 
     def picture(images: Tensor, place: int, decisions: Decisions, row: int) -> Picture:

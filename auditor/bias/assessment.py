@@ -20,7 +20,7 @@ from auditor.config import Test
 from auditor.counterfactual.edits import Edits
 from auditor.data.dataset import Dataset
 from auditor.data.encoding import Array, is_discrete, is_ordered, positions
-from auditor.data.questions import describe_change, describe_where, matches
+from auditor.data.questions import describe_change, describe_where
 from auditor.probes.probe import Readings
 from auditor.results import ClassFlip, Estimate, Group, TestResult
 
@@ -56,8 +56,9 @@ class Assessor:
 
     def assess(self, test: Test, edits: Edits | None, after: Decisions) -> TestResult:
         """`after` holds the decision on every audited row, edited where the test changes it."""
-        rows = matches(test, self.audited.columns)
-        rows &= np.isin(np.arange(len(rows)), edits.rows if edits else [])
+        rows = np.zeros(len(self.audited), bool)
+        if edits:
+            rows[edits.rows[edits.eligible(test, self.audited)]] = True
         if not edits or not rows.any():
             return self._without_rows(test)
         targets = edits.targets

@@ -18,6 +18,7 @@ from auditor.counterfactual.model import CounterfactualModel
 from auditor.counterfactual.prediction import counterfactuals, predict
 from auditor.data.dataset import Rows
 from auditor.data.encoding import Array
+from auditor.data.questions import matches
 from auditor.device import batches
 from auditor.probes.probe import Readings
 from auditor.progress import track
@@ -45,6 +46,10 @@ class Edits:
     readings: Readings  # the judge's
     round_trip: float  # the share of an edit that is left in the pixels after changing back
     strength: float
+
+    def eligible(self, test: Test, audited: Rows) -> Array:
+        """The places, among these edits, of the rows that meet the test's `where`."""
+        return np.flatnonzero(matches(test, audited.columns)[self.rows])
 
     @classmethod
     def load(cls, folder: Path, plan: Plan) -> "Edits":

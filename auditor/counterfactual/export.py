@@ -11,7 +11,7 @@ from PIL.PngImagePlugin import PngInfo
 from auditor.config import Config, Test
 from auditor.counterfactual.edits import Edits
 from auditor.data.dataset import Dataset
-from auditor.data.questions import describe_change, describe_where, matches
+from auditor.data.questions import describe_change, describe_where
 from auditor.errors import InputError
 
 EXPORTED = ("generated.json", "images", "labels.csv")
@@ -23,7 +23,7 @@ def export_edits(
 ) -> pd.DataFrame:
     """Each file is named after its row in the input table."""
     audited, table = dataset.audited, dataset.table
-    slots = np.flatnonzero(matches(test, audited.columns)[edits.rows if edits else []])
+    slots = edits.eligible(test, audited) if edits else np.empty(0, int)
     if not edits or not len(slots):
         raise InputError(f"The test {test.name!r} changes no audited row. Check its set and where.")
     real, targets = (

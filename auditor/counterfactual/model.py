@@ -52,6 +52,10 @@ def fit_parts(
     built_in: bool,
 ) -> None:
     """Fit the networks that `folder` lacks, keeping each as soon as it is done."""
+    names = ["judge", "tuner", "generator"] if built_in else ["judge"]
+    missing = [path for name in names if not (path := folder / f"{name}.safetensors").exists()]
+    if not missing:
+        return
     rows = dataset.fitting
     weights = scm.probability(rows.attributes) ** BALANCE
     weights = weights.clip(max=20 * np.median(weights))
@@ -80,12 +84,10 @@ def fit_parts(
         "tuner": lambda: probe("Fitting the tuner", 2, weights * ~unseen),
         "generator": generator,
     }
-    for name in makers if built_in else ["judge"]:
-        path = folder / f"{name}.safetensors"
-        if not path.exists():
-            tensors = {key: each.cpu().contiguous() for key, each in makers[name]().items()}
-            save_file(tensors, path.with_suffix(".partial"))
-            path.with_suffix(".partial").replace(path)
+    for path in missing:
+        tensors = {key: each.cpu().contiguous() for key, each in makers[path.stem]().items()}
+        save_file(tensors, path.with_suffix(".partial"))
+        path.with_suffix(".partial").replace(path)
 
 
 def load_model(
