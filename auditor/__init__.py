@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from auditor.demo.run import run_demo
     from auditor.errors import InputError
     from auditor.pipeline import audit, clean, fit, generate
+    from auditor.preflight.check import check
+    from auditor.preflight.starter import init
     from auditor.results import Results
 
 __all__ = [
@@ -19,9 +21,11 @@ __all__ = [
     "Results",
     "abduct",
     "audit",
+    "check",
     "clean",
     "fit",
     "generate",
+    "init",
     "load_config",
     "predict",
     "run_demo",
@@ -33,6 +37,8 @@ _HOMES = {
     "InputError": "errors",
     "Results": "results",
     "abduct": "counterfactual.abduction",
+    "check": "preflight.check",
+    "init": "preflight.starter",
     "load_config": "config",
     "predict": "counterfactual.prediction",
     "run_demo": "demo.run",

@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-import pandas as pd
 from torch import Tensor
 
-from auditor.classifier.decisions import Classifier, Decisions
-from auditor.config import Config, Test
+from auditor.classifier.classifier import Classifier
+from auditor.classifier.decisions import Decisions
+from auditor.classifier.vetting import doubts_about_accuracy
+from auditor.config import Config, Model, Test
 from auditor.counterfactual.edits import Edits
 from auditor.counterfactual.store import Store
 from auditor.data.dataset import Dataset
+from auditor.data.doubts import doubts_about
 from auditor.data.encoding import Array
 from auditor.data.graph import causal_order
 from auditor.errors import listing
@@ -19,32 +21,24 @@ from auditor.files import digest
 from auditor.report.pictures import Gallery, Picture, choose_pairs
 from auditor.results import DataSummary, MissingEdge, Node, Provenance
 
-LOW_ACCURACY = 0.05  # less than this above guessing
+ROWS_NAMED = 5  # in a warning; `check` names more
 
 
 def warnings_about(
-    dataset: Dataset, decisions: Decisions, labels: Array | None, missing: list[MissingEdge]
+    dataset: Dataset,
+    settings: Model,
+    decisions: Decisions,
+    labels: Array | None,
+    missing: list[MissingEdge],
 ) -> Iterator[str]:
-    if labels is None:
-        yield (
-            "The table has no label, so an edit may also change the true class, and nothing checks "
-            "that. Name it as data.label if it is known."
-        )
-    else:
-        recalls = pd.Series(decisions.predicted == labels).groupby(labels).mean()
-        if len(recalls) > 1 and recalls.mean() < 1 / len(recalls) + LOW_ACCURACY:
-            yield (
-                f"The model's balanced accuracy is {recalls.mean():.0%}, and guessing gives "
-                f"{1 / len(recalls):.0%}. Check the order of its classes and its normalisation."
-            )
+    yield from doubts_about_accuracy(decisions, labels, settings)
+    yield from doubts_about(dataset, ROWS_NAMED)
     if missing:
         pairs = listing((" with ".join(edge.attributes) for edge in missing), 3)
         yield (
             f"The table shows dependencies that the graph leaves out: {pairs}. An edit holds the "
             "other attribute fixed; if one causes the other, add it as a parent."
         )
-    for reason, count in dataset.left_out.items():
-        yield f"Rows left out ({reason}): {count:,}."
 
 
 def data_summary(config: Config, dataset: Dataset) -> DataSummary:
@@ -61,7 +55,8 @@ def data_summary(config: Config, dataset: Dataset) -> DataSummary:
         audited_rows=len(dataset.audited),
         audited_subjects=len(set(dataset.audited.subjects)),
         left_out=dataset.left_out,
-        image_shape=dataset.audited.source.shape,
+        image_shape=dataset.audited.shape,
+        is_reframed=not dataset.audited.source.frame.is_native,
         label=dataset.label,
         hold_label=config.data.hold_label,
         graph=tuple(graph),
@@ -69,7 +64,7 @@ def data_summary(config: Config, dataset: Dataset) -> DataSummary:
 
 
 def provenance(config: Config, classifier: Classifier, store: Store) -> Provenance:
-    paths = {"data": {"images", "table"}, "model": {"weights"}}
+    paths = {"data": {"images", "table"}, "model": {"weights", "path"}}
     return Provenance(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         seed=config.seed,

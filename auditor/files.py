@@ -1,12 +1,16 @@
 """Writing files so that an interruption leaves nothing half-written and nothing lost."""
 
+import errno
 import hashlib
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from auditor.errors import InputError
 
@@ -16,15 +20,44 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_whole(path: Path, content: bytes | memoryview) -> None:
+    """Afterwards the file has its old content or its new one, whatever happens."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with writing_to(path.parent), partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """Report a full or closed disk as the user's to fix."""
+    try:
+        yield
+    except OSError as error:
+        problem = f"{folder} cannot be written: {error.strerror}."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            fix = "Make room and run the command again. It goes on from where it stopped."
+            raise InputError(f"{problem} {fix}") from error
+        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST):
+            raise InputError(f"{problem} Choose another folder.") from error
+        raise
+
+
 @contextmanager
 def scratch(parent: Path) -> Iterator[Path]:
     """A hidden folder that only its owner can read, and that is gone afterwards."""
-    try:
-        parent.mkdir(parents=True, exist_ok=True)
+    with writing_to(parent):
         folder = Path(tempfile.mkdtemp(prefix=".partial-", dir=parent))
-    except OSError as error:
-        problem = f"{parent} cannot be written: {error.strerror}"
-        raise InputError(f"{problem}. Choose another folder.") from error
     try:
         yield folder
     finally:
@@ -45,26 +78,59 @@ def refuse_clashes(out: Path, names: Sequence[str], *, overwrite: bool) -> None:
 @contextmanager
 def output_folder(out: Path, names: Sequence[str], *, overwrite: bool) -> Iterator[Path]:
     """A folder to write `names` into; they move to `out` once all of them are written."""
-    refuse_clashes(out, names, overwrite=overwrite)
-    is_new = not out.exists()
-    try:
-        with scratch(out) as staged, scratch(out) as replaced:
-            yield staged
-            moves = [(out / name, replaced / name) for name in names]
-            moves += [(staged / name, out / name) for name in reversed(names)]
-            _move_all_or_none(moves)
-    finally:
-        if is_new and out.is_dir() and not any(out.iterdir()):
-            out.rmdir()
+    swap, is_new = _Swap(out, names), not out.exists()
+    with writing_to(out):
+        out.mkdir(parents=True, exist_ok=True)
+        swap.work.mkdir(0o700, exist_ok=True)
+        try:
+            lock = FileLock(swap.work / "lock").acquire(blocking=False)
+        except Timeout as error:
+            raise InputError(f"Another run is writing to {out}. Choose another --out.") from error
+        try:
+            with lock:
+                try:
+                    swap.undo_if_unfinished()  # of a run that was killed
+                    refuse_clashes(out, names, overwrite=overwrite)
+                    swap.new.mkdir()
+                    yield swap.new
+                    swap.make()
+                finally:
+                    swap.undo_if_unfinished()
+        finally:
+            with suppress(OSError):
+                (swap.work / "lock").unlink(missing_ok=True)
+                swap.work.rmdir()
+                if is_new:
+                    out.rmdir()
 
 
-def _move_all_or_none(moves: list[tuple[Path, Path]]) -> None:
-    done = []
-    try:
-        for source, target in moves:
-            if source.exists():
-                done.append((source, source.rename(target)))
-    except BaseException:
-        for source, target in reversed(done):
-            target.rename(source)
-        raise
+class _Swap:
+    """The first name leaves first and arrives last, so where it is, the rest is whole."""
+
+    def __init__(self, out: Path, names: Sequence[str]) -> None:
+        self.out, self.names, self.work = out, names, out / f".partial-{names[0]}"
+        self.new, self.leaving, self.left = (self.work / x for x in ("new", "leaving", "left"))
+
+    def make(self) -> None:
+        for path in self.new.iterdir():
+            if path.is_file():
+                with path.open("rb+") as file:
+                    os.fsync(file.fileno())
+        self.leaving.mkdir()
+        _move(self.names, self.out, self.leaving)
+        self.leaving.rename(self.left)
+        _move(self.names[::-1], self.new, self.out)
+
+    def undo_if_unfinished(self) -> None:
+        if self.left.exists() and not (self.out / self.names[0]).exists():
+            _move(self.names, self.out, self.new)
+            self.left.rename(self.leaving)
+        _move(self.names[::-1], self.leaving, self.out)
+        for folder in (self.left, self.leaving, self.new):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _move(names: Sequence[str], source: Path, target: Path) -> None:
+    for name in names:
+        if (source / name).exists():
+            (source / name).rename(target / name)

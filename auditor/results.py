@@ -5,6 +5,8 @@ from typing import Literal
 
 import pydantic
 
+from auditor.errors import InputError
+
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 
@@ -116,7 +118,8 @@ class DataSummary(_Record, frozen=True):
     audited_rows: int
     audited_subjects: int
     left_out: dict[str, int]  # rows, by reason
-    image_shape: tuple[int, int, int]
+    image_shape: tuple[int, int, int]  # at which the images are edited
+    is_reframed: bool = False  # the files have other sizes or depths, which the model is given
     label: str | None
     hold_label: bool
     graph: tuple[Node, ...]
@@ -158,4 +161,15 @@ class Results(_Record, frozen=True):
 
     @classmethod
     def load(cls, path: Path | str) -> "Results":
-        return cls.model_validate_json(Path(path).read_bytes())
+        try:
+            return cls.model_validate_json(Path(path).read_bytes())
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            if first["loc"] == ("format",):
+                problem = f"has format {first['input']!r}, from a later release. Upgrade to open it"
+            else:
+                place = ".".join(map(str, first["loc"])) or "the file"
+                problem = f"is damaged, or holds no audit's results ({place}: {first['msg']})"
+            raise InputError(f"{path} {problem}.") from error

@@ -1,13 +1,15 @@
 """The one training loop."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from auditor.checkpoints import NO_CHECKPOINT, Checkpoint
 from auditor.data.encoding import Array
 from auditor.device import Device
-from auditor.progress import track
+from auditor.progress import say, track
 
 
 def train(
@@ -18,11 +20,14 @@ def train(
     device: Device,
     title: str,
     rate: float = 0.01,
+    rng: torch.Generator | None = None,
+    checkpoint: Checkpoint = NO_CHECKPOINT,
 ) -> None:
     """Minimise `loss`, which draws its own batch, and leave the network in evaluation mode.
 
     Weight matrices are stepped by Muon, which needs far fewer steps than Adam. Parameters
     whose name contains "entry" or "exit" touch raw inputs or outputs, and stay with Adam.
+    If `loss` draws from `rng` alone, going on from the checkpoint gives the same weights.
     """
     network.to(device.name, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     matrices: list[Tensor] = []
@@ -39,13 +44,23 @@ def train(
         return min(1, (step + 1) / min(50, 0.1 * steps), (1 - step / steps) / 0.7)
 
     schedules = [torch.optim.lr_scheduler.LambdaLR(each, share_of_rate) for each in optimisers]
-    for _ in track(range(steps), title):
+    parts: list[Any] = [network, *optimisers, *schedules]
+    rng, done = rng or torch.Generator(), 0
+    if saved := checkpoint.load():
+        done, draws, states = saved
+        rng.set_state(draws)
+        for part, state in zip(parts, states, strict=True):
+            part.load_state_dict(state)
+        say(f"{title}: going on from step {done:,} of {steps:,}")
+    for step in track(range(done + 1, steps + 1), title):
         network.zero_grad()
         loss().backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         for optimiser, schedule in zip(optimisers, schedules, strict=True):
             optimiser.step()
             schedule.step()
+        if checkpoint.is_due or step == steps:
+            checkpoint.save((step, rng.get_state(), [part.state_dict() for part in parts]))
     network.eval().zero_grad()
     if not all(parameter.isfinite().all() for parameter in network.parameters()):
         raise FloatingPointError(f"{title}: the weights are no longer finite")

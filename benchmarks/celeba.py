@@ -39,7 +39,7 @@ def edit_quality(store):
     """Each audited face gets the value of another, drawn at random, so that the share of each
     value, on which F1 depends, is that of the real images."""
     fitting, audited = store.dataset.fitting, store.dataset.audited
-    judge = Probe(fitting.source.shape, fitting.attributes[EDITED], store.device, seed=1000)
+    judge = Probe(fitting.shape, fitting.attributes[EDITED], store.device, seed=1000)
     judge.fit(fitting.images, fitting.attributes, np.ones(len(fitting)), steps=3000, title="Judge")
     rows = {"real images": f1_scores(judge, audited.images, audited.attributes)}
     for name in EDITED:

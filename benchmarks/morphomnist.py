@@ -70,7 +70,7 @@ def main(folder, cache):
     print(f"Fitting took {time.perf_counter() - start:.0f} s")
     model, fitting, audited = store.model, store.dataset.fitting, store.dataset.audited
 
-    judge = Probe(fitting.source.shape, fitting.attributes[["digit"]], store.device, seed=1000)
+    judge = Probe(fitting.shape, fitting.attributes[["digit"]], store.device, seed=1000)
     judge.fit(
         fitting.images, fitting.attributes, np.ones(len(fitting)), steps=3000, title="Digit judge"
     )

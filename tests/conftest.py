@@ -15,7 +15,7 @@ def table():
 
 @pytest.fixture(scope="session")
 def folder(tmp_path_factory, table):
-    """The toy world on disk, fitted once. The same data in memory share its store."""
+    """The toy world on disk, fitted once."""
     path = tmp_path_factory.mktemp("toy")
     auditor.fit(toy.write_folder(path, table))
     return path

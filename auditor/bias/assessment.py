@@ -48,7 +48,7 @@ class Assessor:
         self.audited, self.classes = dataset.audited, classes
         self.real, self.readings = self.audited.attributes, readings
         self.before, self.has_label = before, dataset.label is not None
-        self.resampler = Resampler(self.audited.subjects, seed)
+        self.resampler = Resampler(self.audited.clusters, seed)
         self.adjustment = Adjustment(self.real, self.resampler)
         self.inspector = Inspector(dataset.fitting.attributes, self.real, readings, self.adjustment)
         self.decision_model = self.adjustment.decision_model(self.before.positive)

@@ -1,25 +1,24 @@
 """Changes that need no generator, to show how easily a model's decisions flip at all."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-import numpy as np
+import torch
 from torch import Tensor
 
-from auditor.bias.flips import measure_flips
-from auditor.bias.resampling import Resampler
-from auditor.classifier.decisions import Decisions
-from auditor.results import Control
+from auditor.data.images import Pictures
 
-CHANGES: dict[str, Callable[[Tensor], Tensor]] = {
-    "horizontal flip": lambda images: images.flip(3),
-    "brightness +20%": lambda images: (images * 1.2).round().clamp(max=255).byte(),
+
+def _brighter(images: Tensor) -> Tensor:
+    brighter = (images * 1.2).clamp(max=255)
+    return brighter if images.is_floating_point() else brighter.round().byte()
+
+
+CONTROLS: dict[str, Callable[[Tensor], Tensor]] = {
+    "horizontal flip": lambda images: images.flip(-1),
+    "brightness +20%": _brighter,
 }
 
 
-def measure_controls(
-    images: Tensor, decide: Callable[[Tensor], Decisions], before: Decisions, resampler: Resampler
-) -> Iterator[Control]:
-    for name, change in CHANGES.items():
-        after = Decisions.joined(decide(change(part)) for part in images.split(256))
-        flips = measure_flips(before, after, np.ones(len(images), bool), resampler)
-        yield Control(name=name, **dict(flips))
+def controlled(name: str, images: Pictures) -> Pictures:
+    change = CONTROLS[name]
+    return change(images) if torch.is_tensor(images) else [change(each) for each in images]

@@ -1,23 +1,12 @@
-"""The seam between any model and the audit."""
+"""What a model decided, row by row."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
-from torch import Tensor
 
 from auditor.config import Model
 from auditor.data.encoding import Array, with_rows
-
-
-class Classifier(Protocol):
-    name: str
-    digest: str
-
-    def probabilities(self, images: Tensor) -> Array:
-        """uint8 images (N, C, H, W) -> (N, classes)."""
-        ...
 
 
 @dataclass(frozen=True)

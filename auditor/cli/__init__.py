@@ -35,7 +35,7 @@ def _status(arguments: Sequence[str] | None) -> int:
     except BaseException as error:
         # Click also turns an EOFError, which is a fault, into Abort.
         if isinstance(error, KeyboardInterrupt) or isinstance(error.__cause__, KeyboardInterrupt):
-            click.echo("Interrupted. Networks that finished fitting are kept.", err=True)
+            click.echo("Interrupted. Run the same command to go on from here.", err=True)
             return INTERRUPTED
         traceback.print_exc()
         click.echo("Internal fault: the job did not finish, and gives no verdict.", err=True)

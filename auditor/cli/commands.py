@@ -1,6 +1,7 @@
 """Each command parses, calls and prints."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -8,8 +9,10 @@ import auditor
 
 STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 FOLDER = click.Path(file_okay=False, path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
+PATH = click.Path(exists=True, path_type=Path)
 
-config_argument = click.argument("config", type=click.Path(dir_okay=False, path_type=Path))
+config_argument = click.argument("config", type=FILE)
 out_option = click.option("--out", type=FOLDER, required=True, help="The folder to write to.")
 cache_option = click.option(
     "--cache", type=FOLDER, help="The store of fits and edits.  [default: models/ beside CONFIG]"
@@ -23,6 +26,38 @@ overwrite_option = click.option(
 @click.version_option(package_name="counterfactual-auditor")
 def commands() -> None:
     """Audit an image classifier for bias with causal counterfactuals."""
+
+
+@commands.command()
+@click.option("--images", required=True, type=PATH, help="A folder or a zip file.")
+@click.option("--table", required=True, type=PATH, help="A table with a row for each image.")
+@click.option(
+    "--model",
+    required=True,
+    help="A model file or folder, a hub name, a torchvision architecture, or file.py:factory.",
+)
+@click.option("--weights", type=PATH, help="Weights for a factory, architecture or hub model.")
+@click.option("--label", help="The column with the true class.  [default: a guess]")
+@click.option("--head", help="The output to audit, by name or from 0, where there are several.")
+@click.option(
+    "--out", type=FILE, default="audit.toml", show_default=True, help="The file to write."
+)
+@overwrite_option
+def init(head: str | None, **options: Any) -> None:
+    """Write a commented audit.toml, and say what was guessed."""
+    from auditor.cli.preflight import print_start
+
+    print_start(auditor.init(head=int(head) if head and head.isdecimal() else head, **options))
+
+
+@commands.command()
+@config_argument
+@cache_option
+def check(config: Path, cache: Path | None) -> None:
+    """Find all problems with the config, data and model, and say what the audit needs."""
+    from auditor.cli.preflight import print_checkup
+
+    print_checkup(auditor.check(config, cache=cache))
 
 
 @commands.command()

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image
-from PIL.PngImagePlugin import PngInfo
 
 from auditor.config import Config, Test
 from auditor.counterfactual.edits import Edits
 from auditor.data.dataset import Dataset
 from auditor.data.questions import describe_change, describe_where
 from auditor.errors import InputError
+from auditor.png import as_png
 
 EXPORTED = ("generated.json", "images", "labels.csv")
 NOTICE = "Generated counterfactual, not a photograph. Derived from personal data."
@@ -40,11 +39,9 @@ def export_edits(
     labels[table.heading(config.data.image) if config.data.image else "file"] = files
 
     (folder / "images").mkdir(mode=0o700)
-    notice = PngInfo()
-    notice.add_text("Description", NOTICE)
-    for slot, file in zip(slots, files, strict=True):
-        pixels = edits.images[slot].permute(1, 2, 0).squeeze(2).numpy()
-        Image.fromarray(pixels).save(folder / "images" / file, pnginfo=notice)
+    images = (image for part in audited.originals(edits.rows[slots]) for image in edits.of(part))
+    for image, file in zip(images, files, strict=True):
+        (folder / "images" / file).write_bytes(as_png(image.numpy(), NOTICE))
     labels.map(_as_text).rename(columns=_as_text).to_csv(folder / "labels.csv", index=False)
     (folder / "labels.csv").chmod(0o600)
     about = {"test": test.name, "change": describe_change(test), "where": describe_where(test)}

@@ -4,23 +4,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 
+from auditor.checkpoints import Checkpoint
 from auditor.config import Test
 from auditor.counterfactual.abduction import Generator
 from auditor.counterfactual.action import AttributeSCM
 from auditor.counterfactual.generator.fitting import fit_generator
 from auditor.counterfactual.generator.layered import LayeredGenerator
 from auditor.counterfactual.strength import Tuner, tuning_rows
-from auditor.data.dataset import Dataset, Rows
-from auditor.data.encoding import Array
+from auditor.data.dataset import Dataset
+from auditor.data.rows import Rows
 from auditor.device import Device
 from auditor.probes.probe import Probe
 
 # Rows are drawn by their attributes' probability to this power. At −1 the attributes would be
 # independent, so that no edit drags another along, but a few rare rows would be all that is seen.
 BALANCE = -0.7
+PARTS = ("judge", "tuner", "generator")
 
 
 @dataclass(frozen=True)
@@ -30,64 +32,62 @@ class CounterfactualModel:
     judge: Probe  # checks edits, and has no say in how they are made
     tuner: Tuner | None  # sets the built-in generator's strength
 
-    def generator_for(self, test: Test, seed: int) -> tuple[Generator, float]:
-        """The generator at the strength that suits the test, and that strength."""
+    def strength_for(self, test: Test, seed: int) -> float:
+        """The strength that suits the test."""
         if not self.tuner or not isinstance(self.generator, LayeredGenerator):
-            return self.generator, 1.0
+            return 1.0
         targets = self.scm.intervene(
             self.tuner.attributes, set=test.set, shift=test.shift, seed=seed
         )
-        strength = self.tuner.strength(self.generator, targets, test.acted_on)
-        return self.generator.with_strength(strength), strength
+        return self.tuner.strength(self.generator, targets, test.acted_on)
+
+    def generator_at(self, strength: float) -> Generator:
+        if not self.tuner or not isinstance(self.generator, LayeredGenerator):
+            return self.generator
+        return self.generator.with_strength(strength)
 
 
-def fit_parts(
+def probe_steps(rows: int, effort: float) -> int:
+    return max(30, round(min(effort, 4) ** 0.5 * min(1500, 10 * rows**0.5)))
+
+
+def fit_part(
+    name: str,
     dataset: Dataset,
     scm: AttributeSCM,
-    folder: Path,
     *,
     device: Device,
     effort: float,
     seed: int,
-    built_in: bool,
-) -> None:
-    """Fit the networks that `folder` lacks, keeping each as soon as it is done."""
-    names = ["judge", "tuner", "generator"] if built_in else ["judge"]
-    missing = [path for name in names if not (path := folder / f"{name}.safetensors").exists()]
-    if not missing:
-        return
+    checkpoint: Checkpoint,
+) -> dict[str, Tensor]:
+    """The fitted state of the judge, the tuner or the generator."""
     rows = dataset.fitting
     weights = scm.probability(rows.attributes) ** BALANCE
     weights = weights.clip(max=20 * np.median(weights))
-    steps = max(30, round(min(effort, 4) ** 0.5 * min(1500, 10 * len(rows) ** 0.5)))
-
-    def probe(title: str, offset: int, weights: Array) -> dict[str, Tensor]:
-        fitted = Probe(rows.source.shape, rows.attributes, device, seed + offset)
-        fitted.fit(rows.images, rows.attributes, weights, steps=steps, title=title)
-        return dict(fitted.network.state_dict())
-
-    def generator() -> dict[str, Tensor]:
-        held = [dataset.label] if dataset.label else []
+    if name == "generator":
         return fit_generator(
             rows.images,
             rows.attributes,
             weights,
             device=device,
-            held=held,
+            held=[dataset.label] if dataset.label else [],
             effort=effort,
             seed=seed,
+            checkpoint=checkpoint,
         ).state()
-
-    unseen = np.isin(np.arange(len(rows)), tuning_rows(rows, seed))
-    makers = {
-        "judge": lambda: probe("Fitting the judge", 1, weights),
-        "tuner": lambda: probe("Fitting the tuner", 2, weights * ~unseen),
-        "generator": generator,
-    }
-    for path in missing:
-        tensors = {key: each.cpu().contiguous() for key, each in makers[path.stem]().items()}
-        save_file(tensors, path.with_suffix(".partial"))
-        path.with_suffix(".partial").replace(path)
+    if name == "tuner":
+        weights[tuning_rows(rows, seed)] = 0
+    probe = Probe(rows.shape, rows.attributes, device, seed + 1 + PARTS.index(name))
+    probe.fit(
+        rows.images,
+        rows.attributes,
+        weights,
+        steps=probe_steps(len(rows), effort),
+        title=f"Fitting the {name}",
+        checkpoint=checkpoint / "probe",
+    )
+    return dict(probe.network.state_dict())
 
 
 def load_model(
@@ -97,12 +97,12 @@ def load_model(
     if own:
         return CounterfactualModel(scm, own, judge, None)
     state = load_file(folder / "generator.safetensors")
-    generator = LayeredGenerator.from_state(state, rows.source.shape, rows.attributes, device)
+    generator = LayeredGenerator.from_state(state, rows.shape, rows.attributes, device)
     tuner = Tuner(load_probe(rows, folder / "tuner.safetensors", device), rows, seed)
     return CounterfactualModel(scm, generator, judge, tuner)
 
 
 def load_probe(rows: Rows, path: Path, device: Device) -> Probe:
-    probe = Probe(rows.source.shape, rows.attributes, device)
+    probe = Probe(rows.shape, rows.attributes, device)
     probe.network.load_state_dict(load_file(path))
     return probe

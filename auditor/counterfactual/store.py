@@ -1,23 +1,32 @@
 """Fits and edits on disk, keyed by content, so that a second classifier pays for neither."""
 
-import hashlib
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from safetensors.torch import save
 
+from auditor.checkpoints import Checkpoint
 from auditor.config import Config, Test
 from auditor.counterfactual.abduction import Generator
 from auditor.counterfactual.action import AttributeSCM
-from auditor.counterfactual.edits import Edits, Plan, write_edits
-from auditor.counterfactual.model import CounterfactualModel, fit_parts, load_model, load_probe
+from auditor.counterfactual.editing import write_edits
+from auditor.counterfactual.edits import FIGURES, IMAGES, Edits, Plan
+from auditor.counterfactual.manifest import Manifest
+from auditor.counterfactual.model import (
+    PARTS,
+    CounterfactualModel,
+    fit_part,
+    load_model,
+    load_probe,
+)
 from auditor.data.dataset import Dataset
 from auditor.device import Device, repeatable
 from auditor.errors import InputError
-from auditor.files import digest, scratch
+from auditor.files import digest, file_digest, scratch, write_whole, writing_to
 from auditor.probes.probe import Readings
 from auditor.progress import say
 
@@ -43,17 +52,33 @@ class Store:
         self.folder = root / f"fit-{key[:KEY_LENGTH]}"
 
     def fit(self) -> None:
-        """Fit whatever is missing."""
-        with self._locked():
-            fit_parts(
-                self.dataset,
-                self.scm,
-                self.folder,
-                device=self.device,
-                effort=self.effort,
-                seed=self.seed,
-                built_in=self.generator is None,
-            )
+        """Fit whatever is missing or damaged, going on from where an earlier run stopped."""
+        with self._locked() as manifest:
+            for name in self._missing_parts(manifest):
+                # A network that is fitted again, perhaps on other hardware, may edit otherwise.
+                manifest.drop(list(self.folder.glob("edit-*")))
+                work, file = self.folder / f"unfinished-{name}", self._file(name)
+                state = fit_part(
+                    name,
+                    self.dataset,
+                    self.scm,
+                    device=self.device,
+                    effort=self.effort,
+                    seed=self.seed,
+                    checkpoint=Checkpoint(work),
+                )
+                write_whole(file, save({k: each.cpu().contiguous() for k, each in state.items()}))
+                manifest.add(file)
+                shutil.rmtree(work)
+
+    def lacks(self, tests: Sequence[Test]) -> tuple[list[str], list[Test]]:
+        """The networks that are still to be fitted, and the tests whose edits are to be made."""
+        parts = [name for name in PARTS if not self._file(name).exists()]
+        folders = {self.folder / f"edit-{self._key(test)}": test for test in tests}
+        return parts, [test for x, test in folders.items() if not (x / FIGURES).exists()]
+
+    def plan(self, test: Test) -> Plan:
+        return Plan.of(test, self.scm, self.dataset.audited.attributes, self.seed)
 
     @cached_property
     def scm(self) -> AttributeSCM:
@@ -69,43 +94,49 @@ class Store:
     def real_readings(self) -> Readings:
         """The judge's readings of the real audited images."""
         self.fit()
-        judge = load_probe(self.dataset.fitting, self.folder / "judge.safetensors", self.device)
+        judge = load_probe(self.dataset.fitting, self._file("judge"), self.device)
         return judge.read(self.dataset.audited.images)
 
     def generator_digest(self) -> str:
         if self.generator:
             return f"the caller's own {type(self.generator).__name__}"
-        return hashlib.sha256((self.folder / "generator.safetensors").read_bytes()).hexdigest()
+        return file_digest(self._file("generator"))
 
     @contextmanager
     def edits(self, tests: Sequence[Test]) -> Iterator[list[Edits | None]]:
         """Each test's edits, made if they are missing; None where it changes no row."""
         self.fit()
-        audited = self.dataset.audited
-        plans = [Plan.of(test, self.scm, audited.attributes, self.seed) for test in tests]
-        with scratch(self.folder) as temporary:
-            home = temporary if self.generator else self.folder
+        plans = [self.plan(test) for test in tests]
+        with scratch(self.folder) if self.generator else nullcontext(self.folder) as home:
             folders = [home / f"edit-{self._key(test)}" for test in tests]
-            with self._locked():
-                self._write_missing(dict(zip(folders, zip(tests, plans, strict=True), strict=True)))
-            yield [
-                Edits.load(folder, plan) if len(plan.rows) else None
-                for folder, plan in zip(folders, plans, strict=True)
-            ]
+            with self._locked() as manifest:
+                wanted = dict(zip(folders, zip(tests, plans, strict=True), strict=True))
+                self._write_missing(wanted, Manifest(home) if self.generator else manifest)
+                found = [
+                    Edits.load(folder, plan) if len(plan.rows) else None
+                    for folder, plan in zip(folders, plans, strict=True)
+                ]
+            yield found
 
-    def _write_missing(self, wanted: dict[Path, tuple[Test, Plan]]) -> None:
-        missing = [
-            each for each, (_, plan) in wanted.items() if len(plan.rows) and not each.exists()
-        ]
+    def _write_missing(self, wanted: dict[Path, tuple[Test, Plan]], manifest: Manifest) -> None:
+        missing = {
+            folder: (test, plan)
+            for folder, (test, plan) in wanted.items()
+            if len(plan.rows) and not manifest.has(folder / IMAGES, folder / FIGURES)
+        }
         if not missing:
             return
-        with scratch(self.folder) as staged, repeatable(self.seed):
-            for folder in missing:
-                (staged / folder.name).mkdir()
-            work = {staged / folder.name: wanted[folder] for folder in missing}
-            write_edits(self.model, self.dataset.audited, work, self.seed)
-            for folder in missing:
-                (staged / folder.name).rename(folder)
+        with repeatable(self.seed):
+            for folder in write_edits(self.model, self.dataset.audited, missing, self.seed):
+                manifest.add(folder / IMAGES, folder / FIGURES)
+                (folder / "progress").unlink()
+
+    def _missing_parts(self, manifest: Manifest) -> list[str]:
+        names = PARTS[:1] if self.generator else PARTS
+        return [name for name in names if not manifest.has(self._file(name))]
+
+    def _file(self, part: str) -> Path:
+        return self.folder / f"{part}.safetensors"
 
     def _key(self, test: Test) -> str:
         """Levels count by position, since their spelling is no part of the fit's key."""
@@ -117,13 +148,17 @@ class Store:
         return digest(targets, test.shift)[:KEY_LENGTH]
 
     @contextmanager
-    def _locked(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[Manifest]:
         # A folder that holds files of the user's own keeps its permissions; each fit has its own.
         ours = not self.root.is_dir() or not any(self.root.iterdir())
         for folder in [self.root, self.folder] if ours else [self.folder]:
             _make_private(folder)
-        with _lock(self.folder):
-            yield
+        with writing_to(self.root), _lock(self.folder):
+            yield Manifest(self.folder)
+
+
+def store_root(config: Config, cache: Path | str | None) -> Path:
+    return Path(cache) if cache else config.folder / "models"
 
 
 def erase(root: Path) -> int:

@@ -10,8 +10,8 @@ import torch
 from auditor.counterfactual.abduction import abduct
 from auditor.counterfactual.generator.layered import LayeredGenerator
 from auditor.counterfactual.prediction import predict
-from auditor.data.dataset import Rows
 from auditor.data.encoding import Array
+from auditor.data.rows import Rows
 from auditor.device import batches
 from auditor.probes.expectation import Expectation, reach
 from auditor.probes.probe import Probe
@@ -25,6 +25,10 @@ def tuning_rows(rows: Rows, seed: int) -> Array:
     """Fitting rows that the tuner is not trained on, so that its readings of them are honest."""
     order = np.random.default_rng(seed).permutation(rows.subjects.max() + 1)
     return np.sort(np.argsort(order[rows.subjects], kind="stable")[: min(3000, len(rows) // 5)])
+
+
+def tried_rows(pixels: int) -> int:
+    return int(np.clip(2**22 // pixels, FEWEST_TRIED, MOST_TRIED))
 
 
 class Tuner:
@@ -44,7 +48,7 @@ class Tuner:
         if len(rows) < FEWEST_TRIED:
             return 1.0
         pixels = self.images[0, 0].numel()
-        rows = rows[: int(np.clip(2**22 // pixels, FEWEST_TRIED, MOST_TRIED))]
+        rows = rows[: tried_rows(pixels)]
         real, targets = self.attributes.iloc[rows], targets.iloc[rows]
         abductions = [
             (abduct(generator, self.images[rows[part]], real.iloc[part]), targets.iloc[part])

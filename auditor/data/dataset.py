@@ -8,50 +8,21 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from auditor.config import Attribute, Config
-from auditor.data.encoding import Array, is_discrete, positions
+from auditor.config import Config, Test
+from auditor.data.archive import Archive
+from auditor.data.columns import Columns, open_table, read_columns
+from auditor.data.encoding import Array
 from auditor.data.graph import causal_order
 from auditor.data.images import ImageArray, ImageFiles, Images
-from auditor.data.levels import discrete_column
+from auditor.data.levels import codes_in
+from auditor.data.questions import default_tests, resolve_test
+from auditor.data.rows import Rows
 from auditor.data.split import given_split, seeded_split
 from auditor.data.table import Table
-from auditor.errors import InputError
+from auditor.errors import InputError, Problems
 from auditor.files import digest
 
 FEWEST_FITTING_ROWS, FEWEST_AUDITED_ROWS = 50, 10
-
-
-@dataclass(frozen=True)
-class Rows:
-    """One side of the split. Its frames keep the table's row numbers as their index."""
-
-    columns: pd.DataFrame  # the attributes and the label; a dtype is a kind
-    nodes: list[str]
-    subjects: Array  # numbered from 0
-    source: Images
-    places: Array  # in the source
-
-    def __len__(self) -> int:
-        return len(self.places)
-
-    @cached_property
-    def attributes(self) -> pd.DataFrame:
-        """The nodes of the causal graph, which leave out a label that is not held."""
-        return self.columns[self.nodes]
-
-    @cached_property
-    def images(self) -> Tensor:
-        """uint8, (N, C, H, W). Decoded on first use."""
-        return self.source.read(self.places)
-
-    def content(self) -> list[object]:
-        values = {name: positions(column).tolist() for name, column in self.attributes.items()}
-        kinds = [
-            (len(column.cat.categories), column.cat.ordered) if is_discrete(column) else None
-            for _, column in self.attributes.items()
-        ]
-        images = [self.source.digests[place] for place in self.places]
-        return [values, kinds, self.subjects.tolist(), images]
 
 
 @dataclass(frozen=True)
@@ -62,6 +33,7 @@ class Dataset:
     fitting: Rows
     audited: Rows
     left_out: dict[str, int]  # rows, by reason
+    tests: list[Test]  # with each level spelled as in the table
 
     @cached_property
     def digest(self) -> str:
@@ -71,77 +43,93 @@ class Dataset:
             self.fitting.content(), self.audited.content(), sorted(self.graph.edges), held
         )
 
+    def labels(self, rows: Rows, classes: tuple[object, ...]) -> Array | None:
+        """Each row's true class, as an index of the model's outputs."""
+        return _labels(self.table, rows.columns[self.label], classes) if self.label else None
+
 
 def load_dataset(
-    config: Config, *, table: pd.DataFrame | None = None, images: Array | Tensor | None = None
+    config: Config,
+    *,
+    table: pd.DataFrame | None = None,
+    images: Array | Tensor | None = None,
+    thorough: bool = False,
 ) -> Dataset:
-    """Read what the config names, or use the table and images given, in the same row order."""
-    data, graph = config.data, _graph(config)
-    keys = [name for name in (data.image, data.subject, data.split) if name]
-    names = list(dict.fromkeys([*([data.label] if data.label else []), *config.nodes]))
-    if table is not None:
-        cells = Table.of(table)
-    elif data.table:
-        cells = Table.read(data.table, [*keys, *names])
-    else:
-        raise InputError("data.table is missing. Name the table's file under [data].")
+    """Read what the config names, or use the table and images given, in the same row order.
 
-    kinds = {name: config.attributes.get(name, Attribute()) for name in names}
-    discrete = [name for name in names if kinds[name].kind != "continuous"]
-    columns = pd.DataFrame(
-        {name: cells.text(name) if name in discrete else cells.numbers(name) for name in names}
-    )
-    identifiers = pd.DataFrame({name: cells.text(name) for name in keys}, columns.index)
-    complete, left_out = np.ones(len(columns), bool), {}
-    for name, column in [*identifiers.items(), *columns.items()]:
-        left_out[f"no value for {name}"] = int((complete & column.isna()).sum())
-        complete &= column.notna().to_numpy()
-    if not complete.any():
-        raise InputError(f"{cells.title} has no row with a value in every column that is used.")
-    columns, identifiers = columns[complete].copy(), identifiers[complete]
-    # Levels come from the rows that are kept, so that a footer such as "Total" adds none.
-    for name in discrete:
-        in_graph = name in config.nodes
-        columns[name] = discrete_column(cells, columns[name], kinds[name], in_graph=in_graph)
-
-    source: Images
-    if images is not None:
-        if len(images) != len(complete):
-            raise InputError(
-                f"There are {len(images)} images for {len(complete)} rows of the table."
-            )
-        source = ImageArray(np.asarray(images)[complete])
-    elif data.images and data.image:
-        source = ImageFiles(data.images, cells, identifiers[data.image])
-    else:
-        raise InputError("[data] needs images, a folder or zip file, and image, a column's name.")
-
-    subjects = pd.factorize(identifiers[data.subject] if data.subject else columns.index)[0]
-    if data.split:
-        audited = given_split(cells, identifiers[data.split])
-    else:
-        audited = seeded_split(subjects, config.seed)
-    fitting = ~np.isin(subjects, subjects[audited])
-    left_out["fitting row of an audited subject"] = int((~fitting & ~audited).sum())
-    if fitting.sum() < FEWEST_FITTING_ROWS or audited.sum() < FEWEST_AUDITED_ROWS:
-        raise InputError(
-            f"{cells.title} gives {fitting.sum()} rows to fit on and {audited.sum()} to audit. "
-            f"Add rows or change the split: at least {FEWEST_FITTING_ROWS} and "
-            f"{FEWEST_AUDITED_ROWS} are needed."
+    To be `thorough`, it also decodes every image and compares the labels with the model's classes.
+    """
+    data, problems = config.data, Problems()
+    cells = open_table(config, table)
+    columns = read_columns(config, cells, problems)
+    values, keys, tests = columns.values, columns.keys, []
+    with problems.noted():
+        graph = _graph(config)
+    for test in config.tests:
+        if {*test.acted_on, *test.where} <= {*values}:
+            with problems.noted():
+                tests.append(resolve_test(test, values))
+    with problems.noted():
+        source = _images(config, cells, columns, images, thorough)
+    subjects = pd.factorize(keys.get(data.subject, values.index))[0]
+    with problems.noted():
+        is_given = data.split in keys
+        audited = (
+            given_split(cells, keys[data.split])
+            if is_given
+            else seeded_split(subjects, config.seed)
         )
-    for name in config.nodes:
-        if columns[name][fitting].nunique() < 2:
-            raise InputError(
-                f"{cells.title}, column {name!r}: every fitting row has the value "
-                f"{columns[name][fitting].iloc[0]!r}. Add rows that differ, or do not use it."
-            )
+        fitting = ~np.isin(subjects, subjects[audited])
+        _refuse_thin_split(cells, values.filter(config.nodes)[fitting], audited.sum())
+        if thorough and config.model and data.label in values:
+            _labels(cells, values[data.label][audited], config.model.classes)
+    problems.stop_if_any()
 
     def side(chosen: Array) -> Rows:
         numbered = pd.factorize(subjects[chosen])[0]
-        return Rows(columns[chosen], config.nodes, numbered, source, np.flatnonzero(chosen))
+        return Rows(values[chosen], config.nodes, numbered, source, np.flatnonzero(chosen))
 
-    counts = {reason: count for reason, count in left_out.items() if count}
-    return Dataset(cells, graph, data.label, side(fitting), side(audited), counts)
+    left_out = dict(columns.left_out)
+    if shared := int((~fitting & ~audited).sum()):
+        left_out["fitting row of an audited subject"] = shared
+    defaults = default_tests(values[config.nodes][fitting], data.label)
+    tests = tests or [resolve_test(test, values) for test in defaults]
+    return Dataset(cells, graph, data.label, side(fitting), side(audited), left_out, tests)
+
+
+def _images(
+    config: Config, table: Table, columns: Columns, given: Array | Tensor | None, thorough: bool
+) -> Images:
+    data, side, count = config.data, config.generator.size, len(columns.complete)
+    if given is not None and len(given) != count:
+        raise InputError(f"There are {len(given)} images for {count} rows of the table.")
+    if given is not None:
+        return ImageArray(np.asarray(given)[columns.complete], side)
+    if not data.images or not data.image:
+        raise InputError("[data] needs images, a folder or zip file, and image, a column's name.")
+    archive, names = Archive(data.images), table.text(data.image)[columns.complete]
+    return ImageFiles(archive, table, names, side, thorough)
+
+
+def _labels(table: Table, column: pd.Series, classes: tuple[object, ...]) -> Array:
+    return np.asarray(codes_in(table, column.astype(str), classes, "model.classes"))
+
+
+def _refuse_thin_split(table: Table, fitting: pd.DataFrame, audited: int) -> None:
+    if len(fitting) < FEWEST_FITTING_ROWS or audited < FEWEST_AUDITED_ROWS:
+        raise InputError(
+            f"{table.title} gives {len(fitting)} rows to fit on and {audited} to audit. Add rows "
+            f"or change the split: at least {FEWEST_FITTING_ROWS} and {FEWEST_AUDITED_ROWS} are "
+            "needed."
+        )
+    constant = [
+        f"{table.title}, column {name!r}: every fitting row has the value {column.iloc[0]!r}. "
+        "Add rows that differ, or do not use it."
+        for name, column in fitting.items()
+        if column.nunique() < 2
+    ]
+    if constant:
+        raise InputError(*constant)
 
 
 def _graph(config: Config) -> nx.DiGraph:

@@ -1,40 +1,47 @@
-"""Images from a folder, a zip file or memory, as uint8 tensors (N, C, H, W)."""
+"""A table's images, from files or from memory. Each is (C, H, W), from 0 to 255."""
 
 import hashlib
-import io
-import os
-import unicodedata
-import zipfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
-from typing import Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import islice
+from typing import Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
-from PIL import Image, ImageFile, ImageMode, ImageOps
 from torch import Tensor
 
+from auditor.data.archive import Archive
+from auditor.data.decoding import Header, UnusableImage, decode, read_header, strict_decoders
 from auditor.data.encoding import Array
+from auditor.data.frame import Frame
 from auditor.data.table import Table
-from auditor.errors import InputError
+from auditor.errors import InputError, Problems
 
-SMALLEST_SIDE, LARGEST_SIDE = 8, 2048
+T = TypeVar("T")
+Pictures = Tensor | Sequence[Tensor]  # stacked, or each of its own size
+WORTH_THREADS = 128**2  # pixels; smaller images spend their time in Python
 
 
 class Images(Protocol):
-    shape: tuple[int, int, int]
+    frame: Frame
     digests: list[str]  # of each row's image
 
-    def read(self, rows: Array) -> Tensor: ...
+    def read(self, rows: Array) -> Tensor:
+        """uint8 in the frame, (N, C, H, W)."""
+        ...
+
+    def originals(self, rows: tuple[int, ...]) -> list[Tensor]:
+        """At their own size and depth."""
+        ...
 
 
 class ImageArray:
     """uint8 images that are already in memory: (N, H, W), (N, H, W, C) or (N, C, H, W)."""
 
-    def __init__(self, images: Array | Tensor) -> None:
+    def __init__(self, images: Array | Tensor, side: int | None = None) -> None:
         pixels = torch.as_tensor(np.array(images))
         if pixels.ndim == 3:
             pixels = pixels[:, None]
@@ -46,132 +53,131 @@ class ImageArray:
                 "Pass uint8 values from 0 to 255, with 1 or 3 channels."
             )
         self.pixels = pixels.contiguous()
-        self.shape = _within_limits("Each image", *pixels.shape[1:])
+        count, channels, height, width = pixels.shape
+        self.frame = Frame.of([Header(channels == 3, (height, width), None)] * count, side)
         self.digests = [hashlib.sha256(each.numpy()).hexdigest() for each in self.pixels]
 
     def read(self, rows: Array) -> Tensor:
-        return self.pixels[rows]
+        if self.frame.is_native:
+            return self.pixels[rows]
+        return torch.stack([self.frame.fit(each) for each in self.originals(tuple(rows))])
+
+    def originals(self, rows: tuple[int, ...]) -> list[Tensor]:
+        return [self.pixels[row] for row in rows]
 
 
 class ImageFiles:
-    """The files that a column names. All are found, hashed and sized before any is decoded."""
+    """The files that a column names. All are found, hashed and sized at the start; to be
+    `thorough`, they are decoded too."""
 
-    def __init__(self, source: Path, table: Table, names: pd.Series) -> None:
-        self.source, self.table, self.names = source, table, names
-        with _opened(source) as (files, read):
-            self.files = self._locate(files)
-            self.digests, headers = [], []
-            for row, file in enumerate(self.files):
-                with self._blaming(row):
-                    content = read(file)
-                    headers.append(_header(Image.open(io.BytesIO(content))))
-                self.digests.append(hashlib.sha256(content).hexdigest())
-        found = pd.DataFrame(headers, names.index, ["colour", "deep", "size"])
-        if found.deep.any():
-            raise table.fault(names[found.deep], "has over 8 bits a channel", "Save it with 8.")
-        height, width = usual = found["size"].value_counts().index[0]
-        odd = found["size"].map(lambda size: size != usual)
-        if odd.any():
-            problem = f"is not {width}×{height} pixels, as most images are"
-            raise table.fault(names[odd], problem, "Resize all images to one size.")
-        self.shape = _within_limits(
-            f"Each image in {source}", 3 if found.colour.any() else 1, *usual
-        )
+    def __init__(
+        self,
+        archive: Archive,
+        table: Table,
+        names: pd.Series,
+        side: int | None = None,
+        thorough: bool = False,
+    ) -> None:
+        self.archive, self.table, self.names, self.threads = archive, table, names, 1
+        self.latest: tuple[tuple[int, ...], list[Tensor]] = (), []
+        problems = Problems()
+        self.files = self._locate(problems)
+
+        def survey(_: int, content: bytes) -> tuple[Header, str]:
+            header = read_header(content)
+            if thorough:
+                decode(content, 3 if header.colour else 1)
+            return header, hashlib.sha256(content).hexdigest()
+
+        found = [row for row, file in enumerate(self.files) if file]
+        with problems.noted():
+            self._choose_threads(self._each(found[:1], survey))
+        with problems.noted():
+            surveyed = self._each(found, survey)
+        problems.stop_if_any()
+        self.digests = [digest for _, digest in surveyed]
+        self.frame = Frame.of([header for header, _ in surveyed], side)
 
     def read(self, rows: Array) -> Tensor:
-        channels, height, width = self.shape
-        pixels = np.empty((len(rows), height, width, channels), np.uint8)
-        with _opened(self.source) as (_, read), _refusing_truncated():
-            for slot, row in zip(pixels, rows, strict=True):
-                with self._blaming(row):
-                    image = Image.open(io.BytesIO(read(self.files[row])))
-                    ImageOps.exif_transpose(image, in_place=True)
-                    slot[:] = np.atleast_3d(
-                        np.asarray(image.convert("RGB" if channels == 3 else "L"))
-                    )
-        return torch.from_numpy(pixels).permute(0, 3, 1, 2)
+        channels, height, width = self.frame.shape
+        pixels = torch.empty((len(rows), height, width, channels), dtype=torch.uint8)
+        pixels = pixels.permute(0, 3, 1, 2)
+        self._each(
+            rows, lambda slot, file: pixels[slot].copy_(self.frame.fit(decode(file, channels)))
+        )
+        return pixels
 
-    def _locate(self, files: Iterable[str]) -> list[str]:
-        """A name may leave out leading folders and the extension, if one file is left."""
-        known, exact, loose = Image.registered_extensions(), {}, defaultdict(list)
-        for file in files:
-            path = _normal(file)
-            exact[path] = [file]
-            if path.suffix.lower() in known and not path.name.startswith("._"):
-                for start in range(len(path.parts)):
-                    tail = "/".join(path.parts[start:])
-                    loose[tail].append(file)
-                    loose[tail.removesuffix(path.suffix)].append(file)
-        matches = self.names.map(lambda name: exact.get(_normal(name)) or loose[str(_normal(name))])
+    def originals(self, rows: tuple[int, ...]) -> list[Tensor]:
+        # The latest are kept, since each test asks for the same ones in turn.
+        if rows != self.latest[0]:
+            self.latest = rows, self._each(rows, lambda _, file: decode(file, self.frame.shape[0]))
+        return self.latest[1]
+
+    def _choose_threads(self, sample: list[tuple[Header, str]]) -> None:
+        if any(np.prod(header.size) > WORTH_THREADS for header, _ in sample):
+            self.threads = torch.get_num_threads()
+
+    def _each(self, rows: Iterable[int], work: Callable[[int, bytes], T]) -> list[T]:
+        """Give `work` each file's place and content. Every file that fails is reported."""
+        failures: dict[tuple[str, str], list[int]] = defaultdict(list)
+
+        def attempt(slot: int, row: int) -> list[T]:
+            try:
+                return [work(slot, self.archive.read(self.files[row]))]
+            except UnusableImage as error:
+                failures[error.args].append(row)
+            except MemoryError:
+                raise
+            except Exception:  # each decoder and each zip method has errors of its own
+                fix = "Replace the file or remove the row."
+                failures["is not a readable image", fix].append(row)
+            return []
+
+        rows = list(rows)
+        with strict_decoders(), ThreadPoolExecutor(self.threads) as pool:
+            mapping = pool.map if self.threads > 1 else map
+            results = [each for done in mapping(attempt, range(len(rows)), rows) for each in done]
+        problems = Problems()
+        for (problem, fix), failed in failures.items():
+            problems.add(self.table.fault(self.names.iloc[sorted(failed)], problem, fix))
+        problems.stop_if_any()
+        return results
+
+    def _locate(self, problems: Problems) -> list[str]:
+        """Each row's file, or "" where there is not exactly one."""
+        matches, place = self.names.map(self.archive.named), self.archive.path
         counts = matches.map(len)
-        if (counts == 0).any():
-            fix = "Add the file, correct its name or remove the row."
-            raise self.table.fault(self.names[counts == 0], f"is not in {self.source}", fix)
-        if (counts > 1).any():
-            problem = f"fits several files in {self.source}"
-            raise self.table.fault(
-                self.names[counts > 1], problem, "Give its folder and extension."
-            )
-        located = matches.str[0]
-        if located.duplicated().any():
-            repeated = self.names[located == located[located.duplicated()].iloc[0]]
-            raise self.table.fault(repeated, "is listed more than once", "Keep one row for it.")
+        located = matches.map(lambda files: files[0] if len(files) == 1 else "")
+        faults = [
+            (
+                counts == 0,
+                f"is not in {place}",
+                "Add the file, correct its name or remove the row.",
+            ),
+            (counts > 1, f"fits several files in {place}", "Give its folder and extension."),
+            (
+                located.duplicated(keep=False) & (counts == 1),
+                "is listed more than once",
+                "Keep one row for each image.",
+            ),
+        ]
+        for rows, problem, fix in faults:
+            if rows.any():
+                problems.add(self.table.fault(self.names[rows], problem, fix))
         return list(located)
 
-    @contextmanager
-    def _blaming(self, row: int) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # each decoder and each zip method has errors of its own
-            fix = "Replace the file or remove the row."
-            raise self.table.fault(
-                self.names.iloc[[row]], f"is not a readable image ({type(error).__name__})", fix
-            ) from error
 
+def some_images(archive: Archive, count: int) -> list[Tensor]:
+    """A few readable images, whatever the table says."""
 
-@contextmanager
-def _opened(source: Path) -> Iterator[tuple[Iterable[str], Callable[[str], bytes]]]:
-    if source.is_dir():
-        files = (
-            Path(folder, name).relative_to(source).as_posix()
-            for folder, _, names in os.walk(source, followlinks=True)
-            for name in names
-        )
-        yield files, lambda file: (source / file).read_bytes()
-    elif zipfile.is_zipfile(source):
-        with zipfile.ZipFile(source) as archive:
-            yield archive.namelist(), archive.read
-    else:
-        raise InputError(f"{source} is neither a folder nor a zip file. Check data.images.")
+    def readable() -> Iterator[tuple[Header, bytes]]:
+        for file in archive.images.values():
+            with suppress(Exception):
+                content = archive.read(file)
+                decode(content, 1)
+                yield read_header(content), content
 
-
-@contextmanager
-def _refusing_truncated() -> Iterator[None]:
-    """WeasyPrint, like much training code, tells Pillow to fill in a cut-off image in silence."""
-    lenient, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
-    try:
-        yield
-    finally:
-        ImageFile.LOAD_TRUNCATED_IMAGES = lenient
-
-
-def _normal(name: str) -> PurePosixPath:
-    return PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/"))
-
-
-def _header(image: Image.Image) -> tuple[bool, bool, tuple[int, int]]:
-    """Whether it has colour, whether it has more than 8 bits, and its upright height and width."""
-    mode = ImageMode.getmode(image.mode)
-    # The base class reads EXIF from the header alone; the PNG plugin's would decode the pixels.
-    on_its_side = Image.Image.getexif(image).get(0x0112, 1) in (5, 6, 7, 8)
-    size = image.size if on_its_side else image.size[::-1]
-    return mode.basemode != "L", mode.typestr[-1] != "1", size
-
-
-def _within_limits(title: str, channels: int, height: int, width: int) -> tuple[int, int, int]:
-    if min(height, width) < SMALLEST_SIDE or max(height, width) > LARGEST_SIDE:
-        raise InputError(
-            f"{title} is {width}×{height} pixels. Resize them so that each side is from "
-            f"{SMALLEST_SIDE} to {LARGEST_SIDE}."
-        )
-    return channels, height, width
+    with strict_decoders():
+        found = list(islice(readable(), count))
+        channels = 3 if any(header.colour for header, _ in found) else 1
+        return [decode(content, channels) for _, content in found]

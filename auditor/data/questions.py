@@ -6,16 +6,9 @@ import numpy as np
 import pandas as pd
 
 from auditor.config import Range, Test, Value
-from auditor.data.dataset import Dataset
 from auditor.data.encoding import Array, is_discrete, is_ordered, positions
 from auditor.data.levels import level_named
 from auditor.errors import InputError, suggestion
-
-
-def resolve_tests(tests: tuple[Test, ...], dataset: Dataset) -> list[Test]:
-    """The tests with each level spelled as in the table. Without any, a set for every attribute."""
-    columns = pd.concat([dataset.fitting.columns, dataset.audited.columns])
-    return [_resolved(test, columns) for test in tests or _default_tests(dataset)]
 
 
 def matches(test: Test, rows: pd.DataFrame) -> Array:
@@ -52,9 +45,10 @@ def _shown(value: Value) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def _default_tests(dataset: Dataset) -> Iterator[Test]:
-    for name, column in dataset.fitting.attributes.items():
-        if name == dataset.label:
+def default_tests(attributes: pd.DataFrame, label: str | None) -> Iterator[Test]:
+    """A set that covers every attribute."""
+    for name, column in attributes.items():
+        if name == label:
             continue
         if is_ordered(column):
             step = 1 if is_discrete(column) else float(f"{column.std():.2g}")
@@ -65,7 +59,9 @@ def _default_tests(dataset: Dataset) -> Iterator[Test]:
                 yield Test(name=f"{name} = {level}", set={name: level})
 
 
-def _resolved(test: Test, columns: pd.DataFrame) -> Test:
+def resolve_test(test: Test, columns: pd.DataFrame) -> Test:
+    """The test with each level spelled as in the table."""
+
     def refuse(problem: str) -> InputError:
         return InputError(f"In the test {test.name!r}, {problem}")
 

@@ -19,7 +19,7 @@ from auditor.device import Device, repeatable
 from auditor.files import output_folder, refuse_clashes
 from auditor.pipeline import audit
 from auditor.progress import say
-from auditor.report.render import REPORTED, require_pdf_support
+from auditor.report.render import REPORTED
 from auditor.results import Results
 from auditor.training import row_sampler, train
 
@@ -34,7 +34,6 @@ def run_demo(
 ) -> tuple[Results, dict[str, float]]:
     """Write an ordinary audit folder of `count` digits, audit it, and find each true bias."""
     out = Path(out)
-    require_pdf_support()
     refuse_clashes(out, REPORTED, overwrite=overwrite)
     with output_folder(out, INPUTS, overwrite=overwrite) as staged:
         say("Drawing digits with a known thickness, intensity and slant")

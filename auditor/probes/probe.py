@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from auditor.checkpoints import NO_CHECKPOINT, Checkpoint
 from auditor.data.encoding import Array, is_discrete, positions, with_rows
 from auditor.device import Device, batches, repeatable
 from auditor.training import row_sampler, train
@@ -65,6 +66,10 @@ def _convolution(before: int, after: int, stride: int) -> list[nn.Module]:
     return [convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
 
 
+def training_batch(pixels: int) -> int:
+    return int(np.clip(2**20 // pixels, 8, 64))
+
+
 class Probe:
     """`reference` gives the attributes' kinds, levels and scales."""
 
@@ -86,12 +91,19 @@ class Probe:
         self.network = network.to(device.name, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
     def fit(
-        self, images: Tensor, attributes: pd.DataFrame, weights: Array, *, steps: int, title: str
+        self,
+        images: Tensor,
+        attributes: pd.DataFrame,
+        weights: Array,
+        *,
+        steps: int,
+        title: str,
+        checkpoint: Checkpoint = NO_CHECKPOINT,
     ) -> None:
         """Train on uint8 images, drawing rows in proportion to `weights`."""
         rng = torch.Generator().manual_seed(self.seed)
         draw_rows, (height, width) = row_sampler(weights, rng), images.shape[2:]
-        count = int(np.clip(2**20 // (height * width), 8, 64))
+        count = training_batch(height * width)
         targets = {
             name: self._target(attributes[name]).to(self.device.name) for name in self.widths
         }
@@ -111,7 +123,15 @@ class Probe:
             return torch.stack(losses).mean()
 
         with repeatable(self.seed):
-            train(self.network, loss, steps=steps, device=self.device, title=title)
+            train(
+                self.network,
+                loss,
+                steps=steps,
+                device=self.device,
+                title=title,
+                rng=rng,
+                checkpoint=checkpoint,
+            )
 
     @torch.no_grad()
     def read(self, images: Tensor) -> Readings:

@@ -1,14 +1,12 @@
 """Real and edited images side by side, for the annex."""
 
 import base64
-import io
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
-from PIL.PngImagePlugin import PngInfo
 
 from auditor.data.encoding import Array
+from auditor.png import as_png
 
 PAIRS = 8
 SHOWN_SIDE = 224
@@ -21,12 +19,8 @@ class Picture:
     score: float
 
     def data_uri(self, description: str) -> str:
-        image = Image.fromarray(np.moveaxis(self.pixels, 0, 2).squeeze())
-        image.thumbnail((SHOWN_SIDE, SHOWN_SIDE))
-        content, notice = io.BytesIO(), PngInfo()
-        notice.add_text("Description", description)
-        image.save(content, "png", pnginfo=notice)
-        return "data:image/png;base64," + base64.b64encode(content.getvalue()).decode()
+        content = as_png(self.pixels, description, SHOWN_SIDE)
+        return "data:image/png;base64," + base64.b64encode(content).decode()
 
 
 @dataclass(frozen=True)

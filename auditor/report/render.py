@@ -1,11 +1,12 @@
 """HTML and PDF from the same templates."""
 
+import io
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import jinja2
 
-from auditor.errors import InputError
 from auditor.report import wording
 from auditor.report.chart import Axis
 from auditor.report.pictures import Gallery
@@ -21,15 +22,19 @@ TEMPLATES = (
 )
 
 
-def require_pdf_support() -> None:
-    """Fail before the long work, not after it."""
+NO_PANGO = (
+    "There is no PDF, since Pango is missing. The HTML and JSON are complete. Install it with "
+    "'apt install libpango-1.0-0 libpangoft2-1.0-0' or 'brew install pango'."
+)
+
+
+def can_write_pdf() -> bool:
     try:
-        import weasyprint  # noqa: F401
-    except OSError as error:
-        raise InputError(
-            "The PDF report needs Pango. Install it with 'apt install libpango-1.0-0 "
-            "libpangoft2-1.0-0' or 'brew install pango'."
-        ) from error
+        with redirect_stdout(io.StringIO()):  # WeasyPrint prints advice of its own
+            import weasyprint  # noqa: F401
+    except OSError:
+        return False
+    return True
 
 
 def write_report(results: Results, folder: Path, *, annex: bool = False) -> None:
@@ -71,8 +76,6 @@ def _notable_checks(test: TestResult) -> list[Check]:
 
 
 def _write(name: str, folder: Path, **values: object) -> None:
-    import weasyprint
-
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES),
         autoescape=True,
@@ -89,5 +92,9 @@ def _write(name: str, folder: Path, **values: object) -> None:
     }
     page = environment.get_template(f"{name}.html").render(values, wording=wording)
     (folder / f"{name}.html").write_text(page, encoding="utf-8")
+    if not can_write_pdf():
+        return
+    import weasyprint
+
     fetcher = weasyprint.URLFetcher(allowed_protocols={"data"})
     weasyprint.HTML(string=page, url_fetcher=fetcher).write_pdf(folder / f"{name}.pdf")

@@ -1,15 +1,14 @@
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import save_file
 from torch import nn
 
 from auditor import InputError
+from auditor.classifier.classifier import Classifier
 from auditor.classifier.decisions import Decisions
-from auditor.classifier.factory import load_classifier
-from auditor.classifier.module import ModuleClassifier
+from auditor.classifier.formats.factory import from_memory
+from auditor.classifier.vetting import doubts_about_accuracy, vet
 from auditor.config import Model
-from auditor.device import Device
 
 IMAGES = torch.randint(256, (40, 1, 8, 8), generator=torch.Generator().manual_seed(0)).byte()
 BRIGHT = (IMAGES.float().mean((1, 2, 3)) > 127.5).numpy()
@@ -26,9 +25,9 @@ class Function(nn.Module):
 
 def decide(module, **entries):
     settings = Model(**{"classes": ["dark", "bright"], "positive": "bright"} | entries)
-    classifier = ModuleClassifier(module, settings, "model")
-    classifier.check(IMAGES[:4])
-    return Decisions.of(classifier.probabilities(IMAGES), settings)
+    classifier = Classifier(from_memory(module), settings)
+    vet(classifier, IMAGES[:16])
+    return classifier.decide(IMAGES)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +74,12 @@ def test_size_mean_and_std_are_applied():
         (Function(lambda logit: torch.stack([logit] * 3, 1)), {}, "3 outputs"),
         (Function(lambda logit: logit - 9), {"output": "probabilities"}, "not probabilities"),
         (Function(lambda logit: torch.stack([logit, -logit], 1).sigmoid()), {}, "add up to 1"),
-        (nn.Conv2d(3, 2, 8), {}, "fails on images of shape"),
+        (nn.Conv2d(3, 2, 8), {}, "on images of shape"),
+        (Function(lambda logit: logit.sigmoid()), {}, "lie from 0 to 1"),
+        (Function(lambda logit: logit - logit.mean()), {}, "different scores"),
+        (Function(lambda logit: (logit, logit)), {}, "several outputs: 0, 1"),
+        (Function(lambda logit: logit), {"head": 1}, "no such output"),
+        (Function(lambda logit: None), {}, "one row for each image"),
     ],
 )
 def test_an_unusable_model_is_refused(module, entries, message):
@@ -90,28 +94,21 @@ def test_a_borrowed_module_is_returned_unchanged():
     assert module[0].num_batches_tracked == 0
 
 
-def test_a_factory_loads_its_weights_or_says_why_not(tmp_path):
-    (tmp_path / "nets.py").write_text(
-        "from torch import nn\ndef build(): return nn.Conv2d(1, 2, 8)"
-    )
-    weights = {"weight": torch.zeros(2, 1, 8, 8), "bias": torch.tensor([0.0, 9.0])}
-
-    def load(factory, weights):
-        save_file(weights, tmp_path / "w.safetensors")
-        settings = Model(
-            factory=factory, weights=tmp_path / "w.safetensors", classes=[0, 1], positive=1
-        )
-        return load_classifier(settings, tmp_path, Device("cpu", False))
-
-    assert load("nets.py:build", weights).probabilities(IMAGES)[:, 1].min() > 0.99
-    with pytest.raises(InputError, match="lacks bias"):
-        load("nets.py:build", {"weight": weights["weight"]})
-    with pytest.raises(InputError, match="Did you mean 'build'"):
-        load("nets.py:biuld", weights)
-
-
 def test_a_model_that_squeezes_takes_a_single_image():
-    classifier = ModuleClassifier(
-        Function(torch.squeeze), Model(classes=[0, 1], positive=1), "model"
-    )
+    classifier = Classifier(from_memory(Function(torch.squeeze)), Model(classes=[0, 1], positive=1))
     assert classifier.probabilities(IMAGES[:1]).shape == (1, 2)
+
+
+def test_images_of_several_sizes_keep_their_order():
+    classifier = Classifier(from_memory(Function(lambda x: x)), Model(classes=[0, 1], positive=1))
+    mixed = [image.repeat(1, 1 + row % 3 // 2, 1) for row, image in enumerate(IMAGES)]
+    assert (classifier.decide(mixed).positive == BRIGHT).all()
+
+
+def test_a_partly_wrong_order_of_classes_is_named():
+    settings, labels = Model(classes=[*"abcd"], positive="a"), np.arange(400) % 4
+    right, swapped = (
+        Decisions.of(np.eye(4)[labels][:, x], settings) for x in ([0, 1, 2, 3], [0, 2, 1, 3])
+    )
+    assert not list(doubts_about_accuracy(right, labels, settings))
+    assert "order a, c, b, d" in next(doubts_about_accuracy(swapped, labels, settings))

@@ -4,12 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import toy
-from PIL import Image
 
 from auditor import InputError, load_config
 from auditor.config import Test as Question
 from auditor.data.dataset import load_dataset
-from auditor.data.questions import matches, resolve_tests
+from auditor.data.questions import matches, resolve_test
 
 
 @pytest.fixture
@@ -81,20 +80,6 @@ def test_a_bad_cell_is_named(small, column, value, message):
         load(small)
 
 
-@pytest.mark.parametrize(
-    ("spoil", "message"),
-    [
-        (lambda path: path.write_bytes(path.read_bytes()[:80]), "not a readable image"),
-        (lambda path: Image.new("L", (20, 16)).save(path), "not 16×16"),
-        (lambda path: Image.new("I;16", (16, 16)).save(path), "over 8 bits"),
-    ],
-)
-def test_a_bad_image_is_named(small, spoil, message):
-    spoil(small / "images" / "person-1.png")
-    with pytest.raises(InputError, match=f"row 3.*person-1.png.*{message}"):
-        len(load(small).audited.images)
-
-
 def test_empty_cells_are_counted_and_na_is_a_name(table):
     changed = table.assign(
         hidden=table.hidden.replace("a", "NA"), tone=table.tone.mask(table.index < 7)
@@ -138,7 +123,7 @@ def test_where_follows_the_order_of_ordinal_levels(table):
         name="up", shift={"size": 1}, where={"size": {"max": "Medium"}, "mark": True}
     )
     rows = dataset.audited.columns
-    kept = rows[matches(resolve_tests((question,), dataset)[0], rows)]
+    kept = rows[matches(resolve_test(question, rows), rows)]
     assert (set(kept["size"]), set(kept.mark)) == ({"small", "medium"}, {"yes"})
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from auditor.checkpoints import NO_CHECKPOINT, Checkpoint
 from auditor.counterfactual.generator.flow import Batch
 from auditor.counterfactual.generator.layered import LayeredGenerator
 from auditor.counterfactual.generator.layers import (
@@ -44,6 +45,7 @@ def fit_generator(
     held: Collection[str] = (),
     effort: float = 1.0,
     seed: int = 0,
+    checkpoint: Checkpoint = NO_CHECKPOINT,
 ) -> LayeredGenerator:
     """Fit to uint8 images (N, C, H, W), drawing rows in proportion to `weights`.
 
@@ -51,7 +53,7 @@ def fit_generator(
     """
     rng = torch.Generator().manual_seed(seed)
     surveyed = np.sort(np.random.default_rng(seed).permutation(len(images))[:SURVEYED_ROWS])
-    survey = _Survey(images[surveyed], attributes.iloc[surveyed], Design(attributes))
+    survey = _Survey(images[surveyed], attributes.iloc[surveyed], Design(attributes), checkpoint)
     draw_rows = row_sampler(weights, rng)
 
     def conditioning(footprints: dict[str, Tensor]) -> tuple[Encoding, Tensor]:
@@ -61,7 +63,7 @@ def fit_generator(
         return Encoding(attributes[names]), torch.stack(list(footprints.values()))[kept]
 
     lighting, detail = survey.lighting, None
-    scene_footprints, detail_footprints = survey.footprints()
+    scene_footprints, detail_footprints = (checkpoint / "footprints").once(survey.footprints)
     with repeatable(seed):
         scene = Scene(images.shape[1:], *conditioning(scene_footprints), device)
         scenes = torch.cat([shrink(n).half() for n in _neutral(images, attributes, lighting)])
@@ -72,7 +74,13 @@ def fit_generator(
             return scene.batch(scenes[rows].to(device.name).float(), encoded[rows])
 
         steps = scene_steps(images.shape, effort)
-        scene.flow.fit(draw_scenes, steps=steps, rng=rng, title="Fitting the generator")
+        scene.flow.fit(
+            draw_scenes,
+            steps=steps,
+            rng=rng,
+            title="Fitting the generator",
+            checkpoint=checkpoint / "scene",
+        )
         if detail_footprints:
             encoding, footprints = conditioning(
                 {
@@ -90,7 +98,13 @@ def fit_generator(
                 smooth = enlarge(shrink(neutral), neutral)
                 return _crops(detail.batch(neutral - smooth, smooth, detail.encode(table)), rng)
 
-            detail.flow.fit(draw_details, steps=steps, rng=rng, title="Fitting fine detail")
+            detail.flow.fit(
+                draw_details,
+                steps=steps,
+                rng=rng,
+                title="Fitting fine detail",
+                checkpoint=checkpoint / "detail",
+            )
     return LayeredGenerator(lighting, scene, detail)
 
 
@@ -123,13 +137,20 @@ def _crops(whole: Batch, rng: torch.Generator) -> Batch:
 class _Survey:
     """What statistics alone can tell of the attributes, before any network is trained."""
 
-    def __init__(self, images: Tensor, table: pd.DataFrame, design: Design) -> None:
-        self.images, self.table = images, table
+    def __init__(
+        self, images: Tensor, table: pd.DataFrame, design: Design, checkpoint: Checkpoint
+    ) -> None:
+        self.images, self.table, self.design = images, table, design
         self.contrasts = {name: Contrast(table, name, design) for name in table}
+        self.lighting = Lighting(design, (checkpoint / "lighting").once(self._tone_curves))
+
+    def _tone_curves(self) -> dict[str, Tensor]:
         # Sampled, not averaged: a tone curve acts on single pixels.
-        size = [min(32, side) for side in images.shape[2:]]
-        samples = [F.interpolate(part / 255, size, mode="bilinear") for part in images.split(16)]
-        self.lighting = fit_lighting(torch.cat(samples), table, design, self.contrasts)
+        size = [min(32, side) for side in self.images.shape[2:]]
+        samples = [F.interpolate(x / 255, size, mode="bilinear") for x in self.images.split(16)]
+        return fit_lighting(
+            torch.cat(samples), self.table, self.design, self.contrasts
+        ).coefficients
 
     def footprints(self) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """Each attribute's footprint in the scene, and in the detail if the images have any."""

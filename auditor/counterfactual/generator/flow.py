@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from auditor.checkpoints import Checkpoint
 from auditor.counterfactual.generator.network import Velocity
 from auditor.device import Device
 from auditor.training import train
@@ -38,7 +39,13 @@ class Flow:
     device: Device
 
     def fit(
-        self, draw: Callable[[], Batch], *, steps: int, rng: torch.Generator, title: str
+        self,
+        draw: Callable[[], Batch],
+        *,
+        steps: int,
+        rng: torch.Generator,
+        title: str,
+        checkpoint: Checkpoint,
     ) -> None:
         # Train at the noise levels where the network is asked, favouring those that settle shapes.
         log_ratios = torch.tensor(self.stops[1:]).logit()
@@ -54,7 +61,15 @@ class Flow:
                 velocity = self.network(mixed, time, batch.attributes, batch.context)
             return F.mse_loss(velocity, batch.images - noise)
 
-        train(self.network, loss, steps=steps, device=self.device, title=title)
+        train(
+            self.network,
+            loss,
+            steps=steps,
+            device=self.device,
+            title=title,
+            rng=rng,
+            checkpoint=checkpoint,
+        )
 
     def invert(self, real: Batch) -> Path:
         """Follow the flow from the images back to their noise."""

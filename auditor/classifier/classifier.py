@@ -1,0 +1,68 @@
+"""The seam between any model and the audit: images in, scores and decisions out."""
+
+from collections.abc import Iterator
+from itertools import chain, groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from auditor.classifier.decisions import Decisions
+from auditor.classifier.inputs import Preparation
+from auditor.classifier.network import Network, blaming, evaluating
+from auditor.classifier.outputs import as_probabilities, chosen_outputs
+from auditor.config import Model, Source
+from auditor.data.encoding import Array
+from auditor.data.images import Pictures
+from auditor.device import batches, repeatable
+
+
+class Runner:
+    """Runs the network where it is, in its own precision, and leaves it as it was."""
+
+    def __init__(self, network: Network, source: Source) -> None:
+        self.network, self.head = network, source.head
+        self.name, self.digest = network.name, network.digest
+        self.prepare = Preparation.of(network, source)
+
+    def outputs(self, images: Pictures) -> Tensor:
+        """Images from 0 to 255 -> (N, outputs), as the model gives them."""
+        with evaluating(self.network.module), repeatable(), torch.no_grad():
+            parts = [self.forward(inputs).cpu() for inputs in self.prepared(images)]
+        return torch.cat(parts).double()
+
+    def prepared(self, images: Pictures) -> Iterator[Tensor]:
+        """The model's inputs in order, in batches of one size."""
+        size = self.prepare.settings.size
+        runs: list[Pictures] = [images]
+        if not isinstance(images, Tensor) and not size:
+            runs = [list(run) for _, run in groupby(images, lambda image: image.shape)]
+        for run in runs:
+            own = run[0][0].numel() if isinstance(run, Tensor) or not size else 0
+            for part in batches(len(run), max(own, size[0] * size[1] if size else 0)):
+                yield self.prepare(run[part])
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Prepared inputs -> (N, outputs), with gradients where the format has them."""
+        module = self.network.module
+        tensors = chain(module.parameters(), module.buffers())
+        like = next((each for each in tensors if each.is_floating_point()), torch.empty(0))
+        fix = "Check model.size and model.channels."
+        with blaming(f"{self.name}, on images of shape {tuple(inputs.shape[1:])},", fix):
+            returned = module(inputs.to(like.device, like.dtype).contiguous())
+        return chosen_outputs(returned, len(inputs), self.network, self.head)
+
+
+class Classifier(Runner):
+    def __init__(self, network: Network, settings: Model) -> None:
+        super().__init__(network, settings)
+        self.settings, self.classes = settings, [str(name) for name in settings.classes]
+
+    def probabilities(self, images: Pictures) -> Array:
+        """Images from 0 to 255 -> (N, classes)."""
+        if not len(images):
+            return np.empty((0, len(self.classes)))
+        return as_probabilities(self.outputs(images), self.settings, self.name).numpy()
+
+    def decide(self, images: Pictures) -> Decisions:
+        return Decisions.of(self.probabilities(images), self.settings)

@@ -1,0 +1,24 @@
+"""Standard output, on which users' text stays text."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+PLAIN = str.maketrans({"−": "-", "–": "-", "±": "+/-", "×": "x"})  # not every log is Unicode
+
+
+def show(*parts: str | Table) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    for part in parts:
+        if isinstance(part, str):
+            console.print(part.translate(PLAIN), soft_wrap=True)
+        else:
+            console.print(part)
+
+
+def table_of_tests(*figures: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column("Test", overflow="fold")
+    for heading in figures:
+        table.add_column(heading, justify="right", no_wrap=True)
+    return table

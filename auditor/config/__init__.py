@@ -1,0 +1,18 @@
+"""audit.toml, as one frozen and validated Config."""
+
+from auditor.config.loading import ConfigSource, load_config, usable_part
+from auditor.config.sections import Attribute, Config, Model, Range, Source, Test, Value, spelling
+
+__all__ = [
+    "Attribute",
+    "Config",
+    "ConfigSource",
+    "Model",
+    "Range",
+    "Source",
+    "Test",
+    "Value",
+    "load_config",
+    "spelling",
+    "usable_part",
+]

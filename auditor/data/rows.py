@@ -1,0 +1,110 @@
+"""One side of the split: its attributes, and its images in the frame and as they came."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array, csgraph
+from torch import Tensor
+
+from auditor.data.encoding import Array, is_discrete, positions
+from auditor.data.images import Images, Pictures
+
+BYTES_AT_ONCE = 2**25  # of images at their own size
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Its frames keep the table's row numbers as their index."""
+
+    columns: pd.DataFrame  # the attributes and the label; a dtype is a kind
+    nodes: list[str]
+    subjects: Array  # numbered from 0
+    source: Images
+    places: Array  # in the source
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.source.frame.shape
+
+    @cached_property
+    def attributes(self) -> pd.DataFrame:
+        """The nodes of the causal graph, which leave out a label that is not held."""
+        return self.columns[self.nodes]
+
+    @cached_property
+    def images(self) -> Tensor:
+        """uint8 in the frame, (N, C, H, W). Decoded on first use."""
+        return self.source.read(self.places)
+
+    @cached_property
+    def digests(self) -> pd.Series:
+        return pd.Series([self.source.digests[place] for place in self.places], self.columns.index)
+
+    @cached_property
+    def clusters(self) -> Array:
+        """Numbers from 0 for rows that are no independent evidence: one subject, or one image."""
+        pictures = self.subjects.max() + 1 + pd.factorize(self.digests)[0]
+        count = pictures.max() + 1
+        links = coo_array((np.ones(len(self)), (self.subjects, pictures)), (count, count))
+        parts = csgraph.connected_components(links, directed=False)[1]
+        return np.asarray(pd.factorize(parts[self.subjects])[0])
+
+    def only(self, rows: Array) -> "Rows":
+        subjects = pd.factorize(self.subjects[rows])[0]
+        return Rows(self.columns.iloc[rows], self.nodes, subjects, self.source, self.places[rows])
+
+    def sample(self, count: int, seed: int = 0) -> Array:
+        """So many rows at random, in order."""
+        return np.sort(np.random.default_rng(seed).permutation(len(self))[:count])
+
+    def originals(self, rows: Array | None = None) -> list["Originals"]:
+        """The rows' images, a few at a time, since each may be large."""
+        rows = np.arange(len(self)) if rows is None else rows
+        count = max(1, BYTES_AT_ONCE // (self.shape[0] * self.source.frame.most_pixels))
+        return [
+            Originals(self, rows[start : start + count]) for start in range(0, len(rows), count)
+        ]
+
+    def some_images(self, count: int) -> list[Tensor]:
+        """A sample, as the classifier meets them."""
+        return self.source.originals(tuple(self.places[self.sample(count)]))
+
+    def content(self) -> list[object]:
+        values = {name: positions(column).tolist() for name, column in self.attributes.items()}
+        kinds = [
+            (len(column.cat.categories), column.cat.ordered) if is_discrete(column) else None
+            for _, column in self.attributes.items()
+        ]
+        frame = [] if self.source.frame.is_native else [self.shape, self.source.frame.gain]
+        return [values, kinds, self.subjects.tolist(), self.digests.tolist(), *frame]
+
+
+@dataclass(frozen=True)
+class Originals:
+    """Some rows' images as the classifier meets them: at their own size and depth."""
+
+    side: Rows
+    rows: Array
+
+    @property
+    def images(self) -> Pictures:
+        source = self.side.source
+        if source.frame.is_native:
+            return self.side.images[self.rows]
+        return source.originals(tuple(self.side.places[self.rows]))
+
+    def edited(self, places: Array, framed: Tensor) -> Pictures:
+        """The images at those places among these, with the edits made to their framed copies."""
+        frame = self.side.source.frame
+        if frame.is_native:
+            return framed
+        images = self.images
+        return [
+            frame.carry(images[place], self.side.images[self.rows[place]], edit)
+            for place, edit in zip(places, framed, strict=True)
+        ]

@@ -1,0 +1,1 @@
+"""Before an audit: writing its config, and checking it."""
