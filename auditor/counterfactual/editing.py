@@ -111,7 +111,7 @@ class _Job:
             return False
         self.strength, self.done, self.checksum, size = saved
         os.truncate(self.file, size)
-        return self._checksum() == self.checksum
+        return bool(self._checksum() == self.checksum)
 
     def _save(self) -> None:
         self.checkpoint.save((self.strength, self.done, self.checksum, self.file.stat().st_size))
