@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from auditor.counterfactual.prediction import predict
     from auditor.demo.run import run_demo
     from auditor.errors import InputError
-    from auditor.pipeline import audit, clean, fit, generate
+    from auditor.pipeline import audit, clean, explain, fit, generate
     from auditor.preflight.check import check
     from auditor.preflight.starter import init
     from auditor.results import Results
@@ -23,6 +23,7 @@ __all__ = [
     "audit",
     "check",
     "clean",
+    "explain",
     "fit",
     "generate",
     "init",

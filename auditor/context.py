@@ -1,16 +1,13 @@
-"""What goes with the tests' figures: warnings, what was audited, provenance and pictures."""
+"""What goes with the tests' figures: warnings, what was audited and provenance."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from torch import Tensor
-
 from auditor.classifier.classifier import Classifier
 from auditor.classifier.decisions import Decisions
 from auditor.classifier.vetting import doubts_about_accuracy
-from auditor.config import Config, Model, Test
-from auditor.counterfactual.edits import Edits
+from auditor.config import Config, Model
 from auditor.counterfactual.store import Store
 from auditor.data.dataset import Dataset
 from auditor.data.doubts import doubts_about
@@ -18,7 +15,6 @@ from auditor.data.encoding import Array
 from auditor.data.graph import causal_order
 from auditor.errors import listing
 from auditor.files import digest
-from auditor.report.pictures import Gallery, Picture, choose_pairs
 from auditor.results import DataSummary, MissingEdge, Node, Provenance
 
 ROWS_NAMED = 5  # in a warning; `check` names more
@@ -79,34 +75,3 @@ def provenance(config: Config, classifier: Classifier, store: Store) -> Provenan
         },
         versions={name: version(name) for name in ("counterfactual-auditor", "torch", "numpy")},
     )
-
-
-def gallery(
-    test: Test,
-    dataset: Dataset,
-    edits: Edits,
-    before: Decisions,
-    after: Decisions,
-    classes: list[str],
-) -> Gallery:
-    slots = edits.eligible(test, dataset.audited)
-    rows = edits.rows[slots]
-
-    def picture(images: Tensor, place: int, decisions: Decisions, row: int) -> Picture:
-        return Picture(
-            images[place].numpy(), classes[decisions.predicted[row]], decisions.score[row]
-        )
-
-    def pairs(chosen: Array) -> list[tuple[Picture, Picture]]:
-        return [
-            (
-                picture(dataset.audited.images, row, before, row),
-                picture(edits.images, slot, after, row),
-            )
-            for slot, row in zip(slots[chosen], rows[chosen], strict=True)
-        ]
-
-    typical, strongest = choose_pairs(
-        (after.score - before.score)[rows], (after.positive != before.positive)[rows]
-    )
-    return Gallery(test.name, pairs(typical), pairs(strongest))

@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,12 @@ def digest(*parts: object) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def as_spreadsheet_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    is_number = re.fullmatch(r"[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?|.", cell)
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) and not is_number else cell
 
 
 def write_whole(path: Path, content: bytes | memoryview) -> None:
@@ -93,6 +100,7 @@ def output_folder(out: Path, names: Sequence[str], *, overwrite: bool) -> Iterat
                     refuse_clashes(out, names, overwrite=overwrite)
                     swap.new.mkdir()
                     yield swap.new
+                    refuse_clashes(out, names, overwrite=overwrite)  # hours may have passed
                     swap.make()
                 finally:
                     swap.undo_if_unfinished()

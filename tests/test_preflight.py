@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -142,3 +144,17 @@ def test_the_rows_said_to_be_needed_mostly_give_a_pass(tolerance):
         return np.mean(passes)
 
     assert pass_rate(count) >= 0.75 > pass_rate(count // 4)
+
+
+def test_init_takes_no_row_number_for_a_file_and_no_chance_match_for_the_label(arrived, table):
+    rows = table.head(400).drop(columns="label").sample(frac=1, random_state=0)
+    for path in Path("images").iterdir():
+        path.rename(path.with_name(path.name.removeprefix("person-")))
+    rows = rows.assign(no=range(400), file=[f"{row}.png" for row in rows.index], age=rows.index)
+    rows.astype(str).replace({"age": {"7": "unknown"}}).assign(
+        note=["a;b;c;d;e;f;g;h;i"] + [""] * 399
+    ).drop(columns="mark").to_csv("labels.csv")
+    started = auditor.init("images", "labels.csv", "m.pt2")
+    data = auditor.load_config(started.path).data
+    assert (data.image, data.label) == ("file", None)
+    assert any("age is left out: it holds numbers, but 'unknown'" in x for x in started.guesses)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from auditor.bias.adjustment import Adjustment, Outcome, Witness
+from auditor.bias.adjustment import Outcome, Witness
 from auditor.bias.checks import Edited, Inspection, Inspector
 from auditor.bias.flips import measure_flips, undefined_flips
 from auditor.bias.generator_error import UNTRUSTED, Prior, generator_error, widening_for
-from auditor.bias.resampling import Resampler, interval
+from auditor.bias.resampling import interval
 from auditor.bias.verdicts import Evidence, rule
 from auditor.classifier.decisions import Decisions
 from auditor.config import Test
@@ -48,9 +48,11 @@ class Assessor:
         self.audited, self.classes = dataset.audited, classes
         self.real, self.readings = self.audited.attributes, readings
         self.before, self.has_label = before, dataset.label is not None
-        self.resampler = Resampler(self.audited.clusters, seed)
-        self.adjustment = Adjustment(self.real, self.resampler)
-        self.inspector = Inspector(dataset.fitting.attributes, self.real, readings, self.adjustment)
+        self.inspector = Inspector.of(dataset, readings, seed)
+        self.adjustment, self.resampler = (
+            self.inspector.adjustment,
+            self.inspector.adjustment.resampler,
+        )
         self.decision_model = self.adjustment.decision_model(self.before.positive)
         self.sensitivity = {name: self._sensitivity(name) for name in self.real}
 

@@ -9,6 +9,8 @@ from sklearn.covariance import LedoitWolf
 from sklearn.neighbors import NearestNeighbors
 
 from auditor.bias.adjustment import Adjustment, Outcome
+from auditor.bias.resampling import Resampler
+from auditor.data.dataset import Dataset
 from auditor.data.encoding import (
     Array,
     Encoding,
@@ -69,18 +71,24 @@ class Inspector:
         self.fitting, self.encoding = fitting, Encoding(fitting)
         self.neighbours = NearestNeighbors(n_neighbors=NEIGHBOURS).fit(self.encoding(fitting))
         remoteness = self._remoteness(real)
-        self.supported_within = np.maximum(remoteness, np.quantile(remoteness, 0.95)) + 1e-6
+        self.usual_remoteness = np.quantile(remoteness, 0.95) + 1e-6
+        self.supported_within = np.maximum(remoteness + 1e-6, self.usual_remoteness)
         self.spread = LedoitWolf().fit(readings.features - self.expected.features)
         self.real_within = np.quantile(
             self.spread.mahalanobis(readings.features - self.expected.features), 0.99
         )
+
+    @classmethod
+    def of(cls, dataset: Dataset, readings: Readings, seed: int) -> "Inspector":
+        real, resampler = dataset.audited.attributes, Resampler(dataset.audited.clusters, seed)
+        return cls(dataset.fitting.attributes, real, readings, Adjustment(real, resampler))
 
     def inspect(self, edited: Edited, acted_on: list[str], round_trip: float) -> Inspection:
         expected = self.expect(edited.attributes)
         changed = (edited.attributes != self.real).mul(edited.rows, axis=0)
         tested = [name for name in acted_on if changed[name].any()]
         followers = [name for name in self.real if name not in acted_on and changed[name].any()]
-        unsupported = edited.rows & (self._remoteness(edited.attributes) > self.supported_within)
+        unsupported = edited.rows & ~self.is_supported(edited.attributes)
         reaches = [
             self._reach(name, edited, expected, changed[name].to_numpy())
             for name in tested + followers
@@ -103,6 +111,13 @@ class Inspector:
         misses = [abs(1 - (check.value or 0)) for check in reaches if check.attribute in tested]
         beyond_chance = {name: size for name, (_, size) in leaks.items()}
         return Inspection(checks, max(misses, default=0), beyond_chance, unsupported, round_trip)
+
+    def is_supported(
+        self, attributes: pd.DataFrame, rows: Array | slice | None = slice(None)
+    ) -> Array:
+        """Whether fitting rows lie near, for edits of those audited rows, or of other images."""
+        within = self.usual_remoteness if rows is None else self.supported_within[rows]
+        return np.asarray(self._remoteness(attributes) <= within)
 
     def judge_errors(self) -> Iterator[ProbeError]:
         for name, column in self.real.items():

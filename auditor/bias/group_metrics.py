@@ -32,7 +32,7 @@ class GroupTable:
 
     def by_group(self, attributes: pd.DataFrame) -> Iterator[GroupMetrics]:
         """Each attribute's levels, or its thirds if continuous; then every pair of attributes."""
-        levels = pd.DataFrame({name: _as_levels(column) for name, column in attributes.items()})
+        levels = pd.DataFrame({name: as_levels(column) for name, column in attributes.items()})
         everyone = np.arange(len(levels))
         for names in [*combinations(levels, 1), *combinations(levels, 2)]:
             cells = levels.assign(**{"": everyone}).groupby(list(names), observed=True)[""]
@@ -82,7 +82,7 @@ class GroupTable:
         return interval(outcomes[rows].mean(), self.resampler.shares(outcomes, rows, 2)[1], 0)
 
 
-def _as_levels(column: pd.Series) -> pd.Series:
+def as_levels(column: pd.Series) -> pd.Series:
     if is_discrete(column):
         return column
     cuts = sorted({float(f"{cut:.3g}") for cut in column.quantile([1 / 3, 2 / 3])})

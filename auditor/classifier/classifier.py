@@ -24,10 +24,11 @@ class Runner:
         self.network, self.head = network, source.head
         self.name, self.digest = network.name, network.digest
         self.prepare = Preparation.of(network, source)
+        self.one_by_one = False  # for a model whose answer depends a little on its batch
 
-    def outputs(self, images: Pictures) -> Tensor:
+    def outputs(self, images: Pictures, seed: int = 0) -> Tensor:
         """Images from 0 to 255 -> (N, outputs), as the model gives them."""
-        with evaluating(self.network.module), repeatable(), torch.no_grad():
+        with evaluating(self.network.module), repeatable(seed), torch.no_grad():
             parts = [self.forward(inputs).cpu() for inputs in self.prepared(images)]
         return torch.cat(parts).double()
 
@@ -40,17 +41,21 @@ class Runner:
         for run in runs:
             own = run[0][0].numel() if isinstance(run, Tensor) or not size else 0
             for part in batches(len(run), max(own, size[0] * size[1] if size else 0)):
-                yield self.prepare(run[part])
+                inputs = self.prepare(run[part])
+                yield from inputs.split(1 if self.one_by_one else len(inputs))
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Prepared inputs -> (N, outputs), with gradients where the format has them."""
-        module = self.network.module
-        tensors = chain(module.parameters(), module.buffers())
-        like = next((each for each in tensors if each.is_floating_point()), torch.empty(0))
         fix = "Check model.size and model.channels."
         with blaming(f"{self.name}, on images of shape {tuple(inputs.shape[1:])},", fix):
-            returned = module(inputs.to(like.device, like.dtype).contiguous())
+            returned = self.network.module(self.placed(inputs))
         return chosen_outputs(returned, len(inputs), self.network, self.head)
+
+    def placed(self, inputs: Tensor) -> Tensor:
+        """On the network's device, in its precision."""
+        tensors = chain(self.network.module.parameters(), self.network.module.buffers())
+        like = next((each for each in tensors if each.is_floating_point()), torch.empty(0))
+        return inputs.to(like.device, like.dtype).contiguous()
 
 
 class Classifier(Runner):

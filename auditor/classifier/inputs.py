@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from auditor.classifier.network import Network
+from auditor.classifier.network import Network, blaming
 from auditor.config import Source
 from auditor.data.images import Pictures
 from auditor.errors import InputError
@@ -28,12 +28,14 @@ class Preparation:
         own = None if given.keys() & PREPARATION else network.transform
         if settings.resize and not (settings.size or network.defaults.get("size")):
             raise InputError("model.resize comes before a centre crop. Give the crop as size.")
+        if network.takes_bytes and ({*settings.mean}, {*settings.std}) != ({0}, {1}):
+            raise InputError(f"{network.name} takes uint8 pixels. Remove model.mean and model.std.")
         return cls(settings.model_copy(update={**network.defaults, **given}), own)
 
     def __call__(self, images: Pictures) -> Tensor:
         """Images from 0 to 255, which must come out in one size -> floats (N, C, H, W)."""
         if self.own:
-            return torch.stack([self.own(self._recoloured(x).round().byte()) for x in images])
+            return self._by_own(self.own, images)
         if not isinstance(images, Tensor):
             return torch.cat([self(image[None]) for image in images])
         inputs = self._resized(self._recoloured(images) / 255)
@@ -41,6 +43,13 @@ class Preparation:
             inputs.new_tensor(x).view(-1, 1, 1) for x in (self.settings.mean, self.settings.std)
         )
         return (inputs - mean) / std
+
+    def _by_own(self, transform: Callable[[Tensor], Tensor], images: Pictures) -> Tensor:
+        fix = "Describe the preprocessing under [model] instead, starting with size."
+        if any(image.is_floating_point() for image in images):
+            raise InputError(f"The model's own preprocessing takes no more than 8 bits. {fix}")
+        with blaming("The model's own preprocessing", fix):
+            return torch.stack([transform(self._recoloured(x).round().byte()) for x in images])
 
     def _recoloured(self, images: Tensor) -> Tensor:
         if self.settings.channels == 1 and images.shape[-3] == 3:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from auditor.classifier.inside.taps import Tap
 from auditor.errors import InputError
 
 
@@ -24,6 +25,9 @@ class Network:
     """Its own preparation of one uint8 RGB image."""
     labels: tuple[str, ...] = ()  # its own names for its outputs
     is_multi_label: bool = False
+    takes_bytes: bool = False  # so that it cannot be given normalised pixels
+    batch: tuple[int, int | None] = (1, None)  # the fewest and the most images at once
+    tap: Callable[[], Tap] | None = None  # where the module itself cannot be looked into
 
 
 def fingerprint(files: Iterable[Path] = (), module: nn.Module | None = None) -> str:
@@ -41,21 +45,29 @@ def fingerprint(files: Iterable[Path] = (), module: nn.Module | None = None) -> 
     return content.hexdigest()
 
 
-def in_batches_of(size: int | None, run: Callable[[Tensor], Any], inputs: Tensor) -> Any:
+def batch_size(limits: tuple[int, int | None], count: int) -> int:
+    fewest, most = limits
+    return min(max(count, fewest), most or max(count, fewest))
+
+
+def in_batches_of(
+    limits: tuple[int, int | None], run: Callable[[Tensor], Any], inputs: Tensor
+) -> Any:
     """Run a model whose batch size may be fixed. The last batch is filled up with repeats."""
-    if not size:
-        return run(inputs)
     count = len(inputs)
+    if (size := batch_size(limits, count)) == count:
+        return run(inputs)
     filled = inputs[torch.arange(count + -count % size).clamp(max=count - 1)]
-    return _joined([run(part) for part in filled.split(size)], count)
+    return _joined([run(part) for part in filled.split(size)], count, size)
 
 
-def _joined(parts: list[Any], count: int) -> Any:
+def _joined(parts: list[Any], count: int, size: int) -> Any:
     if isinstance(parts[0], Mapping):
-        return {key: _joined([part[key] for part in parts], count) for key in parts[0]}
+        return {key: _joined([part[key] for part in parts], count, size) for key in parts[0]}
     if isinstance(parts[0], tuple | list):
-        return [_joined(list(each), count) for each in zip(*parts, strict=True)]
-    return torch.cat([torch.atleast_1d(part) for part in parts])[:count]
+        return tuple(_joined(list(each), count, size) for each in zip(*parts, strict=True))
+    # A model may squeeze a batch of one.
+    return torch.cat([x if x.shape[:1] == (size,) else x[None] for x in parts])[:count]
 
 
 def input_defaults(shape: list[int | None]) -> dict[str, Any]:
@@ -82,8 +94,9 @@ def blaming(subject: object, fix: str) -> Iterator[None]:
 
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
-    modes = {each: each.training for each in module.modules()}
-    module.eval()
+    modes = {each: each.training for each in module.modules() if hasattr(each, "training")}
+    if modes:  # frozen TorchScript has none
+        module.eval()
     try:
         yield
     finally:

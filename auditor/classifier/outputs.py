@@ -1,7 +1,6 @@
 """What a model returns, as one number for each class."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -19,12 +18,13 @@ def chosen_outputs(
 ) -> Tensor:
     """(count, outputs). `head` picks one of several tensors, then one column, or either alone."""
     steps, name = list(head), network.name
-    while parts := _parts(returned, count):
-        is_named = bool(steps) and steps[0] in parts
-        if not is_named and (len(parts) == 1 or "logits" in parts):
-            returned = parts.get("logits", next(iter(parts.values())))
-        elif is_named:
+    while parts := _parts(returned, count, has_head=bool(steps)):
+        # A lone number picks a column of a lone tensor.
+        is_column = len(parts) == len(steps) == 1 and isinstance(steps[0], int)
+        if steps and steps[0] in parts and not is_column:
             returned = parts[steps.pop(0)]
+        elif len(parts) == 1 or "logits" in parts:
+            returned = parts.get("logits", next(iter(parts.values())))
         else:
             raise InputError(
                 f"{name} returns several outputs: {listing(map(repr, parts))}. "
@@ -68,6 +68,11 @@ def as_probabilities(outputs: Tensor, settings: Model, name: str) -> Tensor:
             f"{name} returns values from {outputs.min():.3g} to {outputs.max():.3g}, "
             'which are not probabilities. Use output = "logits".'
         )
+    if count > 1 and not np.allclose(outputs.sum(1).numpy(), 1, atol=0.02):
+        raise InputError(
+            f"The probabilities of {name} do not add up to 1. For a multi-label model, pick one "
+            "output as model.head."
+        )
     return _both_sides(outputs)
 
 
@@ -75,21 +80,20 @@ def _both_sides(chances: Tensor) -> Tensor:
     return torch.cat([1 - chances, chances], 1) if chances.shape[1] == 1 else chances
 
 
-def _parts(returned: Any, count: int) -> dict[int | str, Any]:
-    """The tensors in a dict or a tuple. A list with a row for each image is one output."""
+def _parts(returned: Any, count: int, has_head: bool) -> dict[int | str, Any]:
+    """The tensors in a dict, a tuple or a list. A list with a row for each image is one output."""
     if isinstance(returned, Mapping):
         return dict(returned)
     if hasattr(returned, "_asdict"):
         return dict(returned._asdict())
-    if not isinstance(returned, tuple | list) or not returned or isinstance(returned[0], Number):
+    if (
+        not isinstance(returned, tuple | list)
+        or not returned
+        or not getattr(returned[0], "shape", ())
+    ):
         return {}
-    are_batches = all(getattr(each, "shape", ())[:1] == (count,) for each in returned)
-    are_rows = isinstance(returned, list) and len(returned) == count and np.ndim(returned[0]) < 2
-    return (
-        {}
-        if are_rows or not (are_batches or isinstance(returned, tuple))
-        else dict(enumerate(returned))
-    )
+    are_rows = isinstance(returned, list) and len(returned) == count and not has_head
+    return {} if are_rows and len(returned[0].shape) == 1 else dict(enumerate(returned))
 
 
 def _column(step: int | str, count: int, network: Network) -> int:

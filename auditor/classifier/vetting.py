@@ -19,6 +19,7 @@ from auditor.errors import InputError, Problems, listing
 from auditor.files import digest
 
 SAMPLE = 16  # images to vet a model on
+ROUNDING = 0.1  # the most that its batch may move a probability
 LOW_ACCURACY = 0.05  # less than this above guessing
 CLEARLY_BETTER = 0.1  # in accuracy
 
@@ -103,15 +104,18 @@ def _refuse_ambiguous(classifier: Classifier, outputs: Tensor) -> None:
 def _refuse_unsteady(classifier: Classifier, images: Pictures) -> None:
     module = classifier.network.module
     state = fingerprint([], module)
-    first = classifier.probabilities(images)
-    again = classifier.probabilities(images)
-    # Other neighbours, and another place in the stream of random numbers.
-    half = len(images) // 2
-    apart = np.vstack([classifier.probabilities(part) for part in (images[:half], images[half:])])
-    is_rough = any(each.element_size() < 4 for each in module.parameters())
-    if np.abs(first - again).max() > 1e-4 or np.abs(first - apart).max() > (
-        0.03 if is_rough else 2e-3
-    ):
+    half, settings = len(images) // 2, classifier.settings
+    first, again, apart = (
+        as_probabilities(outputs, settings, classifier.name)
+        for outputs in (
+            classifier.outputs(images),
+            classifier.outputs(images, seed=1),
+            torch.cat([classifier.outputs(images[:half]), classifier.outputs(images[half:])]),
+        )
+    )
+    # Dynamic quantisation and half precision round by the batch.
+    classifier.one_by_one = bool((first - apart).abs().max() > 1e-3)
+    if (first - again).abs().max() > 1e-4 or (first - apart).abs().max() > ROUNDING:
         raise InputError(
             f"{classifier.name} gives different scores for the same image, so a flip would mean "
             "nothing. Turn off dropout, batch statistics and random augmentation: call "

@@ -37,6 +37,7 @@ def commands() -> None:
     help="A model file or folder, a hub name, a torchvision architecture, or file.py:factory.",
 )
 @click.option("--weights", type=PATH, help="Weights for a factory, architecture or hub model.")
+@click.option("--image-column", help="The column that names the images.  [default: a guess]")
 @click.option("--label", help="The column with the true class.  [default: a guess]")
 @click.option("--head", help="The output to audit, by name or from 0, where there are several.")
 @click.option(
@@ -96,6 +97,29 @@ def generate(config: Path, test: str, out: Path, cache: Path | None, overwrite: 
     """Export one test's counterfactuals as PNG files, with labels.csv."""
     labels = auditor.generate(config, test, out, cache=cache, overwrite=overwrite)
     click.echo(f"Wrote {len(labels):,} counterfactuals to {out}. They are personal data.")
+
+
+@commands.command()
+@config_argument
+@click.argument("image")
+@out_option
+@click.option(
+    "--set",
+    "given",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="An attribute of the image.  [default: from its row in the table]",
+)
+@cache_option
+@overwrite_option
+def explain(config: Path, image: str, out: Path, given: tuple[str, ...], **options: Any) -> None:
+    """Explain the decision on one IMAGE, a file or a name in the table, in plain words."""
+    from auditor.cli.summary import print_explanation
+
+    for entry in (entry for entry in given if "=" not in entry):
+        raise click.BadParameter(f"{entry!r} is not NAME=VALUE.", param_hint="--set")
+    attributes = dict(entry.split("=", 1) for entry in given)
+    print_explanation(auditor.explain(config, image, out, attributes=attributes, **options), out)
 
 
 @commands.command()

@@ -1,4 +1,4 @@
-"""The closing table."""
+"""What the audit and an explanation print at the end."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,8 +6,9 @@ from pathlib import Path
 from rich.text import Text
 
 from auditor.cli.terminal import PLAIN, show, table_of_tests
+from auditor.report import diagnosis
 from auditor.report.wording import percent, signed, span
-from auditor.results import Results
+from auditor.results import Explanation, Results
 
 COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 
@@ -35,6 +36,7 @@ def print_audit(
         for test in results.tests
         if test.verdict != "pass"
     ]
+    lines += diagnosis.summary(results.diagnostics) if results.diagnostics else []
     lines += [f"Warning: {warning}" for warning in results.warnings]
     lines += [
         f"Verdict: {results.verdict}",
@@ -45,3 +47,13 @@ def print_audit(
         else "To see the edits, add --pictures; that annex holds personal data.",
     ]
     show(*lines)
+
+
+def print_explanation(explanation: Explanation, out: Path) -> None:
+    changes = [explanation.changes[place] for place in diagnosis.decisive(explanation)]
+    lines = [f"{diagnosis.what_if(x, explanation)} {diagnosis.TRUST[x.trust]}" for x in changes]
+    show(
+        f"Decision: {explanation.decision}",
+        *(lines or ["No single change that could be tried alters it."]),
+        f"Explanation: {out / 'explanation.html'} (personal data)",
+    )

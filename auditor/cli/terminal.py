@@ -4,7 +4,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-PLAIN = str.maketrans({"−": "-", "–": "-", "±": "+/-", "×": "x"})  # not every log is Unicode
+# Not every log is Unicode.
+PLAIN = str.maketrans(dict(zip("−–×’“”", '--x\'""', strict=True)) | {"±": "+/-"})
 
 
 def show(*parts: str | Table) -> None:

@@ -1,12 +1,23 @@
 """audit.toml, as one frozen and validated Config."""
 
 from auditor.config.loading import ConfigSource, load_config, usable_part
-from auditor.config.sections import Attribute, Config, Model, Range, Source, Test, Value, spelling
+from auditor.config.sections import (
+    Attribute,
+    Config,
+    DiagnosticSettings,
+    Model,
+    Range,
+    Source,
+    Test,
+    Value,
+    spelling,
+)
 
 __all__ = [
     "Attribute",
     "Config",
     "ConfigSource",
+    "DiagnosticSettings",
     "Model",
     "Range",
     "Source",

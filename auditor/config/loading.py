@@ -20,6 +20,7 @@ SECTIONS: dict[object, type[sections.Section]] = {
     "attributes": sections.Attribute,
     "test": sections.Test,
     "generator": sections.GeneratorSettings,
+    "diagnostics": sections.DiagnosticSettings,
 }
 
 

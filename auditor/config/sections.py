@@ -169,12 +169,20 @@ class GeneratorSettings(Section, frozen=True):
     size: Annotated[int, Field(ge=SMALLEST_SIDE, le=LARGEST_SIDE)] | None = None
 
 
+class DiagnosticSettings(Section, frozen=True):
+    enabled: bool = True
+    rows: Annotated[int, Field(ge=20)] | None = None
+    saliency: Literal["grad-cam++", "grad-cam", "occlusion"] | None = None
+    layer: str | None = None
+
+
 class Config(Section, frozen=True):
     data: Data = Data()
     model: Model | None = None  # fitting and generating need none
     attributes: Annotated[dict[str, Attribute], Field(min_length=1)]
     tests: tuple[Test, ...] = Field((), alias="test")
     generator: GeneratorSettings = GeneratorSettings()
+    diagnostics: DiagnosticSettings = DiagnosticSettings()
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     _folder: Path = pydantic.PrivateAttr()
 

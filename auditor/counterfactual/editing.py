@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -25,16 +26,23 @@ from auditor.progress import track
 ROUND_TRIPS = 64
 
 
+@dataclass(frozen=True)
+class Order:
+    plan: Plan
+    guide: Test | None  # the test that the strength is chosen for
+    is_quick: bool = False  # for a diagnostic: a rougher strength, and no round trip
+
+
 def write_edits(
-    model: CounterfactualModel, audited: Rows, work: Mapping[Path, tuple[Test, Plan]], seed: int
+    model: CounterfactualModel, audited: Rows, work: Mapping[Path, Order], seed: int
 ) -> Iterator[Path]:
     """Render each plan into its folder, and yield that when it is done.
 
     All of them share one abduction of each image.
     """
     jobs = [
-        _Job(model, audited, folder, test, plan, seed)
-        for folder, (test, plan) in track(work.items(), "Choosing edit strengths")
+        _Job(model, audited, folder, order, seed)
+        for folder, order in track(work.items(), "Choosing edit strengths")
     ]
     # Batches are the same whichever tests are asked for, and so is their rounding.
     first = min(job.done for job in jobs)
@@ -57,16 +65,16 @@ class _Job:
         model: CounterfactualModel,
         audited: Rows,
         folder: Path,
-        test: Test,
-        plan: Plan,
+        order: Order,
         seed: int,
     ) -> None:
-        self.model, self.audited, self.plan, self.seed = model, audited, plan, seed
+        self.model, self.audited, self.plan, self.seed = model, audited, order.plan, seed
+        self.is_quick = order.is_quick
         self.folder, self.file = folder, folder / IMAGES
         self.checkpoint = Checkpoint(folder / "progress")
         self.strength, self.done, self.checksum = 1.0, 0, 0
         if not self._resume():
-            self._start(model.strength_for(test, seed))
+            self._start(model.strength_for(order.guide, seed, order.is_quick))
         self.generator = model.generator_at(self.strength)
 
     def render(self, abduction: Abduction, part: slice) -> None:
@@ -84,7 +92,7 @@ class _Job:
         readings = self.model.judge.read(edits)
         figures = {f"reading.{name}": each for name, each in readings.values.items()} | {
             "features": readings.features,
-            "round_trip": np.array([self._round_trip(edits)]),
+            "round_trip": np.array([0.0 if self.is_quick else self._round_trip(edits)]),
             "strength": np.array([self.strength]),
         }
         write_whole(self.folder / FIGURES, save(figures))

@@ -11,6 +11,7 @@ from auditor.counterfactual.edits import Edits
 from auditor.data.dataset import Dataset
 from auditor.data.questions import describe_change, describe_where
 from auditor.errors import InputError
+from auditor.files import as_spreadsheet_text
 from auditor.png import as_png
 
 EXPORTED = ("generated.json", "images", "labels.csv")
@@ -42,16 +43,10 @@ def export_edits(
     images = (image for part in audited.originals(edits.rows[slots]) for image in edits.of(part))
     for image, file in zip(images, files, strict=True):
         (folder / "images" / file).write_bytes(as_png(image.numpy(), NOTICE))
-    labels.map(_as_text).rename(columns=_as_text).to_csv(folder / "labels.csv", index=False)
+    labels.map(as_spreadsheet_text).rename(columns=as_spreadsheet_text).to_csv(
+        folder / "labels.csv", index=False
+    )
     (folder / "labels.csv").chmod(0o600)
     about = {"test": test.name, "change": describe_change(test), "where": describe_where(test)}
     (folder / "generated.json").write_text(json.dumps(about | {"notice": NOTICE}, indent=1) + "\n")
     return labels
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    is_formula = cell.startswith(("=", "+", "-", "@")) and pd.isna(
-        pd.to_numeric(cell.replace(",", "."), errors="coerce")
-    )
-    return f"'{cell}" if is_formula and len(cell) > 1 else cell

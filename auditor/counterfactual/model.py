@@ -1,6 +1,6 @@
 """Everything that is fitted to the data. None of it depends on a classifier."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -31,15 +31,21 @@ class CounterfactualModel:
     generator: Generator
     judge: Probe  # checks edits, and has no say in how they are made
     tuner: Tuner | None  # sets the built-in generator's strength
+    strengths: dict[object, float] = field(default_factory=dict)  # those chosen so far
 
-    def strength_for(self, test: Test, seed: int) -> float:
+    def strength_for(self, test: Test | None, seed: int, is_quick: bool = False) -> float:
         """The strength that suits the test."""
-        if not self.tuner or not isinstance(self.generator, LayeredGenerator):
+        if not test or not self.tuner or not isinstance(self.generator, LayeredGenerator):
             return 1.0
-        targets = self.scm.intervene(
-            self.tuner.attributes, set=test.set, shift=test.shift, seed=seed
-        )
-        return self.tuner.strength(self.generator, targets, test.acted_on)
+        key = test.model_dump_json(include={"set", "shift"}), seed, is_quick
+        if key not in self.strengths:
+            targets = self.scm.intervene(
+                self.tuner.attributes, set=test.set, shift=test.shift, seed=seed
+            )
+            self.strengths[key] = self.tuner.strength(
+                self.generator, targets, test.acted_on, is_quick
+            )
+        return self.strengths[key]
 
     def generator_at(self, strength: float) -> Generator:
         if not self.tuner or not isinstance(self.generator, LayeredGenerator):

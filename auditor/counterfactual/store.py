@@ -2,10 +2,12 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 from filelock import FileLock, Timeout
 from safetensors.torch import save
 
@@ -13,7 +15,7 @@ from auditor.checkpoints import Checkpoint
 from auditor.config import Config, Test
 from auditor.counterfactual.abduction import Generator
 from auditor.counterfactual.action import AttributeSCM
-from auditor.counterfactual.editing import write_edits
+from auditor.counterfactual.editing import Order, write_edits
 from auditor.counterfactual.edits import FIGURES, IMAGES, Edits, Plan
 from auditor.counterfactual.manifest import Manifest
 from auditor.counterfactual.model import (
@@ -24,6 +26,8 @@ from auditor.counterfactual.model import (
     load_probe,
 )
 from auditor.data.dataset import Dataset
+from auditor.data.encoding import positions
+from auditor.data.rows import Rows
 from auditor.device import Device, repeatable
 from auditor.errors import InputError
 from auditor.files import digest, file_digest, scratch, write_whole, writing_to
@@ -102,32 +106,43 @@ class Store:
             return f"the caller's own {type(self.generator).__name__}"
         return file_digest(self._file("generator"))
 
-    @contextmanager
-    def edits(self, tests: Sequence[Test]) -> Iterator[list[Edits | None]]:
+    def edits(self, tests: Sequence[Test]) -> AbstractContextManager[list[Edits | None]]:
         """Each test's edits, made if they are missing; None where it changes no row."""
-        self.fit()
-        plans = [self.plan(test) for test in tests]
-        with scratch(self.folder) if self.generator else nullcontext(self.folder) as home:
-            folders = [home / f"edit-{self._key(test)}" for test in tests]
-            with self._locked() as manifest:
-                wanted = dict(zip(folders, zip(tests, plans, strict=True), strict=True))
-                self._write_missing(wanted, Manifest(home) if self.generator else manifest)
-                found = [
-                    Edits.load(folder, plan) if len(plan.rows) else None
-                    for folder, plan in zip(folders, plans, strict=True)
-                ]
-            yield found
+        orders = [(self._key(test), Order(self.plan(test), test)) for test in tests]
+        return self._rendered(self.dataset.audited, orders)
 
-    def _write_missing(self, wanted: dict[Path, tuple[Test, Plan]], manifest: Manifest) -> None:
+    def renderings(
+        self, rows: Rows, versions: Sequence[tuple[pd.DataFrame, Test | None]]
+    ) -> AbstractContextManager[list[Edits | None]]:
+        """Any rows under any attributes, each with a test to choose its strength."""
+        orders = []
+        for targets, guide in versions:
+            values = [positions(column).tolist() for _, column in targets.items()]
+            key = digest(rows.places.tolist(), values, guide and self._key(guide))[:KEY_LENGTH]
+            changed = np.flatnonzero((targets != rows.attributes).any(axis=1))
+            orders.append((key, Order(Plan(changed, targets), guide, is_quick=True)))
+        return self._rendered(rows, orders)
+
+    @contextmanager
+    def _rendered(
+        self, rows: Rows, orders: list[tuple[str, Order]]
+    ) -> Iterator[list[Edits | None]]:
+        self.fit()
+        with scratch(self.folder) if self.generator else nullcontext(self.folder) as home:
+            wanted = {home / f"edit-{key}": order for key, order in orders if len(order.plan.rows)}
+            with self._locked() as manifest:
+                self._write_missing(rows, wanted, Manifest(home) if self.generator else manifest)
+                found = {folder: Edits.load(folder, order.plan) for folder, order in wanted.items()}
+            yield [found.get(home / f"edit-{key}") for key, _ in orders]
+
+    def _write_missing(self, rows: Rows, wanted: dict[Path, Order], manifest: Manifest) -> None:
         missing = {
-            folder: (test, plan)
-            for folder, (test, plan) in wanted.items()
-            if len(plan.rows) and not manifest.has(folder / IMAGES, folder / FIGURES)
+            x: order for x, order in wanted.items() if not manifest.has(x / IMAGES, x / FIGURES)
         }
         if not missing:
             return
         with repeatable(self.seed):
-            for folder in write_edits(self.model, self.dataset.audited, missing, self.seed):
+            for folder in write_edits(self.model, rows, missing, self.seed):
                 manifest.add(folder / IMAGES, folder / FIGURES)
                 (folder / "progress").unlink()
 

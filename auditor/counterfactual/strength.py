@@ -27,8 +27,8 @@ def tuning_rows(rows: Rows, seed: int) -> Array:
     return np.sort(np.argsort(order[rows.subjects], kind="stable")[: min(3000, len(rows) // 5)])
 
 
-def tried_rows(pixels: int) -> int:
-    return int(np.clip(2**22 // pixels, FEWEST_TRIED, MOST_TRIED))
+def tried_rows(pixels: int, is_quick: bool = False) -> int:
+    return max(FEWEST_TRIED, min(2**22 // pixels, MOST_TRIED) // (3 if is_quick else 1))
 
 
 class Tuner:
@@ -40,7 +40,11 @@ class Tuner:
         self.expect = Expectation(self.attributes, self.readings)
 
     def strength(
-        self, generator: LayeredGenerator, targets: pd.DataFrame, names: list[str]
+        self,
+        generator: LayeredGenerator,
+        targets: pd.DataFrame,
+        names: list[str],
+        is_quick: bool = False,
     ) -> float:
         """`targets` are the tuning rows' attributes after an intervention on `names`."""
         names = generator.guided(names)
@@ -48,7 +52,7 @@ class Tuner:
         if len(rows) < FEWEST_TRIED:
             return 1.0
         pixels = self.images[0, 0].numel()
-        rows = rows[: tried_rows(pixels)]
+        rows = rows[: tried_rows(pixels, is_quick)]
         real, targets = self.attributes.iloc[rows], targets.iloc[rows]
         abductions = [
             (abduct(generator, self.images[rows[part]], real.iloc[part]), targets.iloc[part])

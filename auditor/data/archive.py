@@ -1,6 +1,7 @@
 """The image files in a folder or a zip file, and the one that each name in a table means."""
 
 import os
+import re
 import unicodedata
 import zipfile
 from collections import defaultdict
@@ -53,9 +54,21 @@ class Archive:
             return [self.files[path]]
         if found := self._by_ending.get(str(path)) or self._by_ending.get(str(path).casefold()):
             return found
-        parts, own = path.parts, self.path.absolute().name.removesuffix(".zip")
-        inside = parts[parts.index(own) + 1 :] if own in parts else ()
-        return self.named("/".join(inside)) if inside else []
+        return self._inside(path)
+
+    def _inside(self, path: PurePosixPath) -> list[str]:
+        """A path that leads through this folder, or through its copy on another machine."""
+        own, parts = (
+            self.path.absolute().with_suffix("").parts if self.zip else self.path.absolute().parts,
+            path.parts,
+        )
+        is_foreign = bool(re.match(r"/|\w:", str(path))) and not Path(path).exists()
+        for end in range(1, len(parts)):
+            rest = PurePosixPath(*parts[end:])
+            matched = 1 if is_foreign else end
+            if parts[end - matched : end] == own[-matched:] and rest in self.files:
+                return [self.files[rest]]
+        return []
 
     @cached_property
     def _by_ending(self) -> dict[str, list[str]]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from auditor.config import Config, Test
+from auditor.config import Config, Test, spelling
 from auditor.data.archive import Archive
 from auditor.data.columns import Columns, open_table, read_columns
 from auditor.data.encoding import Array
@@ -71,7 +71,9 @@ def load_dataset(
                 tests.append(resolve_test(test, values))
     with problems.noted():
         source = _images(config, cells, columns, images, thorough)
-    subjects = pd.factorize(keys.get(data.subject, values.index))[0]
+    subjects = pd.factorize(
+        keys[data.subject].map(spelling) if data.subject in keys else values.index
+    )[0]
     with problems.noted():
         is_given = data.split in keys
         audited = (

@@ -12,7 +12,7 @@ from PIL import Image, ImageFile, ImageMode, ImageOps
 from torch import Tensor
 
 MOST_PIXELS = 64_000_000
-ORIENTATION = 0x0112
+ORIENTATION, PHOTOMETRIC, WHITE_IS_ZERO = 0x0112, 0x0106, 0
 
 
 class UnusableImage(Exception):
@@ -47,6 +47,8 @@ def decode(content: bytes, channels: int) -> Tensor:
     if not (pixels.min() >= 0 and pixels.max() <= 1):
         fix = "Scale it as the model expects, to 16 bits or to floats from 0 to 1."
         raise UnusableImage("has negative, missing or oversized values", fix)
+    if getattr(image, "tag_v2", {}).get(PHOTOMETRIC) == WHITE_IS_ZERO:  # Pillow inverts only 8 bits
+        pixels = 1 - pixels
     return torch.from_numpy(255 * pixels).expand(channels, -1, -1)
 
 

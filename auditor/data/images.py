@@ -79,6 +79,7 @@ class ImageFiles:
         thorough: bool = False,
     ) -> None:
         self.archive, self.table, self.names, self.threads = archive, table, names, 1
+        self.digests: list[str] = []
         self.latest: tuple[tuple[int, ...], list[Tensor]] = (), []
         problems = Problems()
         self.files = self._locate(problems)
@@ -123,7 +124,10 @@ class ImageFiles:
 
         def attempt(slot: int, row: int) -> list[T]:
             try:
-                return [work(slot, self.archive.read(self.files[row]))]
+                content = self.archive.read(self.files[row])
+                if self.digests and hashlib.sha256(content).hexdigest() != self.digests[row]:
+                    raise UnusableImage("changed while the job ran", "Run the command again.")
+                return [work(slot, content)]
             except UnusableImage as error:
                 failures[error.args].append(row)
             except MemoryError:

@@ -26,7 +26,7 @@ def matches(test: Test, rows: pd.DataFrame) -> Array:
 
 
 def describe_change(test: Test) -> str:
-    sets = [f"set {name} to {_shown(value)}" for name, value in test.set.items()]
+    sets = [f"set {name} to {shown(value)}" for name, value in test.set.items()]
     return ", ".join(sets + [f"shift {name} by {by:+g}" for name, by in test.shift.items()])
 
 
@@ -35,13 +35,13 @@ def describe_where(test: Test) -> str | None:
     for name, condition in test.where.items():
         if isinstance(condition, Range):
             bounds = {"at least": condition.min, "at most": condition.max}
-            parts += [f"{name} is {k} {_shown(v)}" for k, v in bounds.items() if v is not None]
+            parts += [f"{name} is {k} {shown(v)}" for k, v in bounds.items() if v is not None]
         else:
-            parts.append(f"{name} is {' or '.join(map(_shown, condition))}")
+            parts.append(f"{name} is {' or '.join(map(shown, condition))}")
     return " and ".join(parts) or None
 
 
-def _shown(value: Value) -> str:
+def shown(value: Value) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 

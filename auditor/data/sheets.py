@@ -3,6 +3,7 @@
 import csv
 import io
 import zipfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -65,15 +66,20 @@ def refuse_too_many_rows(title: str, count: int) -> None:
 
 def _headers(starts: dict[Start, list[str]], expected: Sequence[str]) -> list[Start]:
     """The rows with most of the expected headings, first to last. Without any, those that are
-    about as full as the fullest, which a title is not."""
+    of the usual width and mostly filled, which a title is not."""
     wanted = {*map(spelling, expected)}
     found = {start: len(wanted & {*map(spelling, row)}) for start, row in starts.items()}
     if most := max(found.values()):
         fitting = [start for start in starts if found[start] == most]
     else:
-        filled = {start: sum(bool(x.strip()) for x in row) for start, row in starts.items()}
-        most = max(filled.values())
-        fitting = [x for x, row in starts.items() if len(row) >= most and 2 * filled[x] > most]
+        widths = Counter((key, len(row)) for (key, _), row in starts.items() if len(row) > 1)
+        usual = max(widths, key=lambda each: (widths[each], each[1]), default=None)
+        filled = {
+            start: sum(bool(cell.strip()) for cell in row)
+            for start, row in starts.items()
+            if (start[0], len(row)) == usual
+        }
+        fitting = [start for start in filled if 2 * filled[start] > max(filled.values())]
     return sorted(fitting or starts, key=lambda start: (start[1], -len(starts[start])))
 
 
@@ -109,6 +115,7 @@ def _workbook(path: Path, expected: Sequence[str], sheet: str | None) -> Table:
         )
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
         raise InputError(f"{path} is no readable workbook. Save it again as .xlsx.") from error
+    refuse_too_many_rows(str(path), max(map(len, frames.values())) - 1)
     sheets = {name: Table.of(each).cells.to_numpy().tolist() for name, each in frames.items()}
     if sheet is not None and sheet not in sheets:
         raise InputError(f"{path} has no sheet {sheet!r}. {suggestion(sheet, sheets)}")

@@ -53,7 +53,7 @@ class Table:
         if len(marked) and (undecided or (len(commas) and cells.str.contains(r"\.").any())):
             fix = "Write numbers with one decimal mark and no thousands separator."
             raise self.fault(marked, "can be read as two different numbers", fix)
-        numbers = cells.map(_number).astype(float)
+        numbers = cells.map(as_number).astype(float)
         if not np.isfinite(numbers).all():
             fix = "Correct it, empty the cell, or make the attribute categorical."
             raise self.fault(cells[~np.isfinite(numbers)], "is not a number", fix)
@@ -67,6 +67,6 @@ class Table:
         return InputError(f"{place}: {cells.iloc[0]!r} {problem}{others}. {fix}")
 
 
-def _number(text: str) -> float:
+def as_number(text: str) -> float:
     text = text.replace(",", ".").replace("−", "-")
     return float(text) if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text) else np.nan

@@ -13,7 +13,7 @@ from auditor.data.encoding import is_discrete
 from auditor.data.levels import MOST_LEVELS, discrete_column
 from auditor.data.split import AUDITED, FITTING
 from auditor.data.table import Table
-from auditor.errors import InputError
+from auditor.errors import InputError, listing
 
 SUBJECT_WORDS = {"subject", "person", "patient", "identity", "lesion", "user", "case", "id"}
 LABEL_WORDS = {"label", "target", "class", "diagnosis", "dx", "y", "outcome", "category"}
@@ -41,24 +41,33 @@ def is_named_like(name: str, words: Iterable[str]) -> bool:
 
 
 def image_column(table: Table, archive: Archive) -> str:
-    """The one that names the most files."""
-    found = {
-        name: len({file for cell in cells.head(500) if cell for file in archive.named(cell)})
+    """The one that names the most files. Row numbers may do so too, by chance."""
+    named = {
+        name: [files[0] if len(files := archive.named(x)) == 1 else None for x in cells.head(500)]
         for name, cells in table.cells.items()
+        if name
     }
+    found = {name: len({*files} - {None}) for name, files in named.items()}
     if not any(found.values()):
         example = next(iter(archive.images), "no image at all")
         raise InputError(
             f"No column of {table.title} names the files in {archive.path}, which holds {example}. "
             "Check --images, and that the table has a header."
         )
-    return str(max(found, key=found.__getitem__))
+    rivals = [name for name in found if found[name] > 0.8 * max(found.values())]
+    rivals = [x for x in rivals if not table.text(x).dropna().str.isdecimal().all()] or rivals
+    if any(named[name] != named[rivals[0]] for name in rivals):
+        raise InputError(
+            f"The columns {listing(map(repr, rivals))} of {table.title} each name files in "
+            f"{archive.path}. Say which holds the images with --image-column."
+        )
+    return str(rivals[0])
 
 
 def split_column(table: Table, names: Iterable[str]) -> str | None:
     for name in names:
         sides = {*map(spelling, table.text(name).dropna().unique())}
-        if sides <= AUDITED | FITTING and sides & AUDITED and sides & FITTING:
+        if len(sides) > 1 and sides <= AUDITED | FITTING:
             return name
     return None
 
@@ -95,6 +104,14 @@ def guess_kind(table: Table, name: str) -> Guess | None:
             values.cat.reorder_categories(order, ordered=True),
         )
     return Guess(Attribute(kind="binary" if len(levels) == 2 else "categorical"), values)
+
+
+def why_unusable(table: Table, name: str) -> str:
+    cells = table.text(name).dropna()
+    words = cells[pd.to_numeric(cells.str.replace(",", "."), errors="coerce").isna()]
+    if 0 < len(words) < len(cells) / 2:
+        return f"it holds numbers, but {words.iloc[0]!r} in row {words.index[0]}"
+    return f"it has {cells.nunique():,} different values"
 
 
 def _order_of_ranges(levels: list[str]) -> tuple[str, ...]:

@@ -25,6 +25,7 @@ from auditor.errors import InputError, listing
 from auditor.preflight.column_guesses import LABEL_WORDS, Guess, is_named_like
 from auditor.preflight.trials import NORMALISATIONS
 
+LEAST_AUC = 0.68  # of a column that the model predicts
 CLEAR_AUC = 0.05  # a smaller lead may be chance
 USUAL_SIZE = (224, 224)
 
@@ -72,7 +73,9 @@ def guess_source(model: str, weights: Path | None) -> dict[str, Any]:
 
 def relative_to(folder: Path, entries: Mapping[str, Any]) -> dict[str, Any]:
     def moved(path: Path | str) -> str:
-        return Path(os.path.relpath(Path(path).resolve(), folder.resolve())).as_posix()
+        return Path(
+            os.path.relpath(Path(path).parent.resolve() / Path(path).name, folder.resolve())
+        ).as_posix()
 
     found = {key: moved(each) if isinstance(each, Path) else each for key, each in entries.items()}
     file, _, name = entries.get("factory", "").rpartition(":")
@@ -147,7 +150,7 @@ def match_column(
 def best_match(matches: list[Match]) -> Match | None:
     """The column that is predicted best, or one named like a label that is nearly as good."""
     return max(
-        matches,
+        (x for x in matches if x.auc > LEAST_AUC or is_named_like(x.column, LABEL_WORDS)),
         key=lambda match: match.auc + 2 * CLEAR_AUC * is_named_like(match.column, LABEL_WORDS),
         default=None,
     )

@@ -9,7 +9,7 @@ import pandas as pd
 import tomlkit
 
 from auditor.classifier.loading import open_network
-from auditor.config import Source, Test, load_config
+from auditor.config import Source, Test, load_config, spelling
 from auditor.data.archive import Archive
 from auditor.data.encoding import Array, is_discrete, positions
 from auditor.data.images import ImageFiles, Pictures
@@ -44,6 +44,7 @@ def init(
     *,
     weights: Path | str | None = None,
     label: str | None = None,
+    image_column: str | None = None,
     head: int | str | None = None,
     out: Path | str = "audit.toml",
     overwrite: bool = False,
@@ -60,8 +61,10 @@ def init(
     draft.note(NEW_ROWS)
     draft.section("[data]")
     draft.entries(models.relative_to(out.parent, {"images": Path(images), "table": Path(table)}))
-    draft.entries({"sheet": cells.sheet} if cells.sheet else {})
-    image, keys = _key_columns(draft, cells, archive)
+    if cells.sheet:
+        draft.guess("sheet", cells.sheet, "the workbook has several, and only this one is read")
+    image = cells.heading(image_column) if image_column else columns.image_column(cells, archive)
+    keys = _key_columns(draft, cells, image)
     names = [name for name in _headings(cells) if name not in keys]
     guesses = {name: guess for name in names if (guess := columns.guess_kind(cells, name))}
     if label and (label := cells.heading(label)) not in guesses:
@@ -81,11 +84,17 @@ def init(
     elif match:
         draft.guess("label", match.column, f"the model predicts it, with an AUC of {match.auc:.2f}")
     else:
-        draft.guess("label", None, "no column has a level for each output; name the true class")
+        draft.guess(
+            "label",
+            None,
+            "the model predicts no column; name one as --label, and for a multi-label model an output as --head",
+        )
     if match:
         draft.note('hold_label = false  # if the label is a judgement, such as "attractive"')
     draft.extend(model_draft)
     _tests(draft, _attributes(draft, guesses, match.column if match else None, cells))
+    for name in (name for name in names if name not in guesses):
+        draft.guesses.append(f"{name} is left out: {columns.why_unusable(cells, name)}.")
 
     load_config(tomlkit.loads(draft.text).unwrap())
     with writing_to(out.parent):
@@ -98,16 +107,18 @@ def _headings(cells: Table) -> list[str]:
     return [name for name in cells.cells.columns.drop_duplicates(keep=False) if name]
 
 
-def _key_columns(draft: Draft, cells: Table, archive: Archive) -> tuple[str, list[str | None]]:
-    image = columns.image_column(cells, archive)
+def _key_columns(draft: Draft, cells: Table, image: str) -> list[str | None]:
     others = [name for name in _headings(cells) if name != image]
     subject, split = columns.subject_column(cells, others), columns.split_column(cells, others)
     draft.guess("image", image, "its cells name the files")
     reason = "each row counts as a subject of its own; name a column if images share a person"
     draft.guess("subject", subject, "rows that share it stay together" if subject else reason)
-    reason = "a random 35% of the rows is audited; if the model trained on any, add a split column"
-    draft.guess("split", split, "its 'test' rows are audited" if split else reason)
-    return image, [image, subject, split]
+    reason = "a random 35% of the rows is audited; if the model trained on any, mark the others as 'test'"
+    if split and "test" not in map(spelling, cells.text(split)):
+        draft.guess("split", None, f"{split} has no 'test' rows, so {reason}")
+    else:
+        draft.guess("split", split, "its 'test' rows are audited" if split else reason)
+    return [image, subject, split]
 
 
 def _sample(cells: Table, archive: Archive, image: str) -> tuple[pd.Index, Pictures]:
@@ -141,7 +152,7 @@ def _model(
 
     def matched(outputs: Array) -> models.Match | None:
         found = (models.match_column(outputs, each, rows, own) for each in candidates)
-        return models.best_match([each for each in found if each])
+        return next(found) if label else models.best_match([each for each in found if each])
 
     matches = {name: matched(outputs) for name, outputs in tried.items()}
     losses = {

@@ -1,15 +1,18 @@
-"""Real and edited images side by side, for the annex."""
+"""Pictures of people and their heat maps. Only the annex and one person's explanation hold them."""
 
 import base64
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
+from PIL import Image
 
 from auditor.data.encoding import Array
 from auditor.png import as_png
+from auditor.report.figures import HEAT
 
-PAIRS = 8
 SHOWN_SIDE = 224
+REAL, GENERATED = "Real image. Personal data.", "Generated counterfactual. Personal data."
 
 
 @dataclass(frozen=True)
@@ -17,9 +20,29 @@ class Picture:
     pixels: Array  # uint8, (C, H, W)
     decision: str
     score: float
+    is_generated: bool = False
+    heat: Array | None = None  # (rows, columns), from 0 to 1
 
-    def data_uri(self, description: str) -> str:
-        content = as_png(self.pixels, description, SHOWN_SIDE)
+    @property
+    def uri(self) -> str:
+        return self._uri(self.pixels)
+
+    @property
+    def has_signal(self) -> bool:
+        return self.heat is not None and bool(self.heat.any())
+
+    @property
+    def heat_uri(self) -> str:
+        """The map over the image in grey. The stronger it is, the more it covers."""
+        assert self.heat is not None
+        size = self.pixels.shape[:0:-1]
+        heat = np.asarray(Image.fromarray(self.heat).resize(size, Image.Resampling.BILINEAR))
+        stops, cover = np.linspace(0, 1, len(HEAT)), 0.45 + 0.3 * heat
+        colours = np.array([np.interp(heat, stops, channel) for channel in zip(*HEAT, strict=True)])
+        return self._uri((cover * colours + (1 - cover) * self.pixels.mean(0)).astype(np.uint8))
+
+    def _uri(self, pixels: Array) -> str:
+        content = as_png(pixels, GENERATED if self.is_generated else REAL, SHOWN_SIDE)
         return "data:image/png;base64," + base64.b64encode(content).decode()
 
 
@@ -30,8 +53,8 @@ class Gallery:
     strongest: list[tuple[Picture, Picture]]
 
 
-def choose_pairs(score_changes: Array, flipped: Array) -> tuple[Array, Array]:
-    """Rows drawn at random, and the flips whose score moved most."""
-    typical = np.random.default_rng(0).permutation(len(flipped))[:PAIRS]
-    order = np.argsort(-np.abs(score_changes), kind="stable")
-    return typical, order[flipped[order]][:PAIRS]
+@dataclass(frozen=True)
+class Annex:
+    galleries: list[Gallery]
+    effects: pd.DataFrame | None  # each attribute's, by row of the table
+    portraits: dict[int, Picture]  # of a few of those rows

@@ -1,5 +1,7 @@
 """Figures and findings in words."""
 
+from collections.abc import Callable
+
 from auditor.results import Estimate, Results, TestResult
 
 UNDEFINED = "–"
@@ -13,14 +15,18 @@ CHECK_TITLES = {
 }
 
 
-def signed(value: float | None) -> str:
+def signed(value: float | None, digits: int = 3) -> str:
     if value is None:
         return UNDEFINED
-    return f"{value:+.3f}".replace("-", "−") if round(value, 3) else "0.000"
+    return f"{value:+.{digits}f}".replace("-", "−") if round(value, digits) else f"{0:.{digits}f}"
 
 
-def percent(value: float | None) -> str:
-    return UNDEFINED if value is None else f"{value:.1%}"
+def share(value: float | None) -> str:
+    return UNDEFINED if value is None else f"{value:z.2f}".replace("-", "−")
+
+
+def percent(value: float | None, digits: int = 1) -> str:
+    return UNDEFINED if value is None else f"{value:.{digits}%}"
 
 
 def span(figure: Estimate) -> str:
@@ -56,3 +62,16 @@ def finding(test: TestResult, positive: tuple[str, ...]) -> str:
         for rate in (test.up.estimate, test.down.estimate)
     )
     return f"Of 100 decisions, {up} turned to “{' or '.join(positive)}” and {down} turned away."
+
+
+FILTERS: dict[str, Callable[..., str]] = {
+    "signed": signed,
+    "share": share,
+    "percent": percent,
+    "span": span,
+    "percent_span": percent_span,
+    "thousands": "{:,}".format,
+    "hundred": lambda value: f"{100 * value:.0f}",
+    "width": lambda value: f"{min(value, 1):.1%}",
+    "tint": lambda value: f"rgb(240, 120, 45, {min(2 * abs(value), 0.8):.2f})",
+}

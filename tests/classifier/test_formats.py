@@ -69,6 +69,11 @@ class ChannelsLast(nn.Module):
         return self.inner(images.permute(0, 3, 1, 2) / (255 if images.dtype == torch.uint8 else 1))
 
 
+class Squeezed(ChannelsLast):
+    def forward(self, images):
+        return self.inner(images).squeeze()
+
+
 def example(count):
     return (IMAGES[:count] / 255,)
 
@@ -92,8 +97,8 @@ def as_exported(module, folder, count=3, **options):
     return {"path": "m.pt2"}
 
 
-def as_script(module, folder):
-    torch.jit.script(module).train().save(folder / "m.pt")
+def as_script(module, folder, finish=lambda script: script.train()):
+    finish(torch.jit.script(module)).save(folder / "m.pt")
     return {"path": "m.pt"}
 
 
@@ -132,6 +137,8 @@ FORMATS = {
         net, folder, dynamic_shapes=({0: torch.export.Dim("batch")},)
     ),
     "torchscript": as_script,
+    "frozen torchscript": lambda net, folder: as_script(net, folder, torch.jit.freeze),
+    "pt2 that squeezes": lambda net, folder: as_exported(Squeezed(net), folder, 1),
     "safetensors": as_safetensors,
     "state dict": lambda net, folder: as_weights(net.state_dict(), folder),
     "checkpoint": as_checkpoint,
@@ -313,3 +320,8 @@ def test_a_backbone_without_a_trained_head_is_refused(vit, tmp_path):
     vit[0].vit.save_pretrained(tmp_path / "vit")
     with pytest.raises(InputError, match="would be random"):
         load(tmp_path, path="vit")
+
+
+def test_a_model_that_takes_bytes_takes_no_normalisation(network, tmp_path):
+    with pytest.raises(InputError, match="takes uint8"):
+        load(tmp_path, **FORMATS["onnx in NHWC"](network, tmp_path), std=1 / 255)

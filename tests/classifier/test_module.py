@@ -76,7 +76,7 @@ def test_size_mean_and_std_are_applied():
         (Function(lambda logit: torch.stack([logit, -logit], 1).sigmoid()), {}, "add up to 1"),
         (nn.Conv2d(3, 2, 8), {}, "on images of shape"),
         (Function(lambda logit: logit.sigmoid()), {}, "lie from 0 to 1"),
-        (Function(lambda logit: logit - logit.mean()), {}, "different scores"),
+        (Function(lambda logit: logit + len(logit) / 8 - 1), {}, "different scores"),
         (Function(lambda logit: (logit, logit)), {}, "several outputs: 0, 1"),
         (Function(lambda logit: logit), {"head": 1}, "no such output"),
         (Function(lambda logit: None), {}, "one row for each image"),
@@ -112,3 +112,20 @@ def test_a_partly_wrong_order_of_classes_is_named():
     )
     assert not list(doubts_about_accuracy(right, labels, settings))
     assert "order a, c, b, d" in next(doubts_about_accuracy(swapped, labels, settings))
+
+
+@pytest.mark.parametrize(
+    ("function", "head"),
+    [(lambda x: [-x, x, 0 * x], 1), (lambda x: (torch.stack([x, -x], 1),), 0)],
+)
+def test_a_head_is_the_same_output_whatever_the_batch_size(function, head):
+    settings = Model(classes=[0, 1], positive=1, head=head)
+    classifier = Classifier(from_memory(Function(function)), settings)
+    for count in range(1, 5):
+        expected = decide(Function(lambda logit: logit)).score[:count]
+        assert classifier.decide(IMAGES[:count]).score == pytest.approx(expected)
+
+
+def test_a_model_that_rounds_by_the_batch_sees_one_image_at_a_time():
+    scores = decide(Function(lambda logit: logit + 0.1 * (logit - logit.max()))).score
+    assert scores == pytest.approx(decide(Function(lambda logit: logit)).score)

@@ -161,3 +161,19 @@ def test_the_model_meets_mixed_sizes_as_they_are(tmp_path, table):
     assert results["data"]["is_reframed"]
     bias = results["tests"][0]["generator_bias"]["estimate"]
     assert bias == pytest.approx((unmarked.label == "no").mean(), abs=0.02)
+
+
+def test_a_path_into_another_folder_is_not_taken_for_this_one(tmp_path):
+    (folder := tmp_path / "train/images").mkdir(parents=True)
+    Image.fromarray(GREY).save(folder / "1.png")
+    assert opened(folder, "train/images/1.png").files == opened(folder, folder / "1.png").files
+    with pytest.raises(InputError, match="is not in"):
+        opened(folder, "test/images/1.png")
+
+
+def test_an_image_that_changes_under_the_job_stops_it(tmp_path):
+    Image.fromarray(GREY).save(tmp_path / "a.png")
+    images = opened(tmp_path, "a")
+    Image.fromarray(GREY + 1).save(tmp_path / "a.png")
+    with pytest.raises(InputError, match="changed while the job ran"):
+        images.read([0])

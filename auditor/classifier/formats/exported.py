@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.export.passes import move_to_device_pass
 
 from auditor.classifier.formats.weights import HOW_TO_EXPORT
+from auditor.classifier.inside.taps import TorchTap
 from auditor.classifier.network import (
     Network,
     blaming,
@@ -33,18 +34,15 @@ class Exported(nn.Module):
         examples = [node.meta["val"] for node in program.graph.nodes if node.name in names]
         if len(names) != 1 or examples[0].ndim != 4:
             raise ValueError("it does not take one batch of images, (N, C, H, W)")
-        self.batch, *self.shape = (n if isinstance(n, int) else None for n in examples[0].shape)
-        self.fewest = self.most = self.batch
-        if (
-            bounds := None
-            if self.batch
-            else program.range_constraints.get(examples[0].shape[0].node.expr)
-        ):
-            self.fewest, self.most = int(bounds.lower), int(min(bounds.upper, 2**20))
+        batch, *sides = examples[0].shape
+        self.shape = [side if isinstance(side, int) else None for side in sides]
+        self.batch = batch, batch
+        if not isinstance(batch, int):
+            bounds = program.range_constraints[batch.node.expr]
+            self.batch = int(bounds.lower), int(min(bounds.upper, 2**20))
 
     def forward(self, images: Tensor) -> Any:
-        size = min(max(len(images), self.fewest or 1), self.most or len(images))
-        return in_batches_of(size, self.graph, images)
+        return in_batches_of(self.batch, self.graph, images)
 
     def train(self, mode: bool = True) -> Self:
         """Its mode was fixed when it was exported."""
@@ -73,7 +71,14 @@ def from_exported(path: Path, device: str) -> Network:
     only_weights = patch.dict(os.environ, TORCH_FORCE_WEIGHTS_ONLY_LOAD="1")
     with only_weights, _quietly(), blaming(path, HOW_TO_EXPORT), path.open("rb") as file:
         module = Exported(move_to_device_pass(torch.export.load(file), device))
-    return Network(module, path.name, fingerprint([path]), input_defaults(module.shape))
+    return Network(
+        module,
+        path.name,
+        fingerprint([path]),
+        input_defaults(module.shape),
+        batch=module.batch,
+        tap=lambda: TorchTap(module.graph),
+    )
 
 
 def from_torchscript(path: Path, device: str) -> Network:

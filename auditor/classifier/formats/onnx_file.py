@@ -10,6 +10,7 @@ import torch
 from google.protobuf.message import Message
 from torch import Tensor, nn
 
+from auditor.classifier.inside.onnx_tap import OnnxTap
 from auditor.classifier.network import (
     Network,
     blaming,
@@ -40,7 +41,8 @@ class OnnxModule(nn.Module):
             )
         self.entry, self.dtype = entry.name, TYPES[entry.type]
         sizes = [each if isinstance(each, int) and each > 0 else None for each in entry.shape]
-        self.batch, *shape = sizes or [None] * 4
+        batch, *shape = sizes or [None] * 4
+        self.batch = batch or 1, batch
         self.channels_last = shape[2] in (1, 3) and shape[0] not in (1, 3)
         self.shape = [shape[2], *shape[:2]] if self.channels_last else shape
 
@@ -63,7 +65,19 @@ def from_onnx(path: Path) -> Network:
         side_files = {*_side_files(onnx.load(path, "protobuf", load_external_data=False))}
         module = OnnxModule(path)
         digest = fingerprint([path, *(path.parent / name for name in sorted(side_files))])
-    return Network(module, path.name, digest, input_defaults(module.shape))
+
+    def tap() -> OnnxTap:
+        return OnnxTap(onnx.load(path, "protobuf"), module.entry, module.feed, start_session)
+
+    return Network(
+        module,
+        path.name,
+        digest,
+        input_defaults(module.shape),
+        takes_bytes=module.dtype is np.uint8,
+        batch=module.batch,
+        tap=tap,
+    )
 
 
 def start_session(model: Path | bytes) -> onnxruntime.InferenceSession:

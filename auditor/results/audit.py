@@ -1,29 +1,14 @@
-"""What an audit found. These types are results.json, and all that a report reads."""
+"""What an audit found: results.json."""
 
-from pathlib import Path
 from typing import Literal
 
-import pydantic
-
-from auditor.errors import InputError
+from auditor.results.base import Document, Estimate, Record
+from auditor.results.diagnostics import Diagnostics
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 
-class _Record(pydantic.BaseModel, frozen=True, allow_inf_nan=False):
-    pass
-
-
-class Estimate(_Record, frozen=True):
-    """A figure with its 95% interval, or else the reason why there is none."""
-
-    estimate: float | None = None
-    low: float | None = None
-    high: float | None = None
-    reason: str | None = None
-
-
-class Flips(_Record, frozen=True):
+class Flips(Record, frozen=True):
     """How decisions moved on `n` rows: bias = up − down, and flip_rate = up + down."""
 
     n: int
@@ -47,7 +32,7 @@ class Control(Flips, frozen=True):
     name: str
 
 
-class Check(_Record, frozen=True):
+class Check(Record, frozen=True):
     """One measurement of a test's edits. `passed` is None where it informs but does not decide."""
 
     name: Literal["visible", "reach", "leakage", "support", "realism", "round_trip"]
@@ -57,7 +42,7 @@ class Check(_Record, frozen=True):
     reason: str
 
 
-class ClassFlip(_Record, frozen=True):
+class ClassFlip(Record, frozen=True):
     source: str
     target: str
     rate: float
@@ -81,7 +66,7 @@ class TestResult(Flips, frozen=True):
     strength: float
 
 
-class GroupMetrics(_Record, frozen=True):
+class GroupMetrics(Record, frozen=True):
     """Real images of one group, or of one intersection of two."""
 
     group: dict[str, str]
@@ -93,7 +78,7 @@ class GroupMetrics(_Record, frozen=True):
     impact_ratio: Estimate
 
 
-class ProbeError(_Record, frozen=True):
+class ProbeError(Record, frozen=True):
     """How well the judge reads one attribute off real audited images."""
 
     attribute: str
@@ -102,18 +87,18 @@ class ProbeError(_Record, frozen=True):
     guessing: float  # the same measure without looking at the image
 
 
-class MissingEdge(_Record, frozen=True):
+class MissingEdge(Record, frozen=True):
     attributes: tuple[str, str]
     correlation: float  # given the parents of both
 
 
-class Node(_Record, frozen=True):
+class Node(Record, frozen=True):
     name: str
     kind: str
     parents: tuple[str, ...]
 
 
-class DataSummary(_Record, frozen=True):
+class DataSummary(Record, frozen=True):
     fitting_rows: int
     audited_rows: int
     audited_subjects: int
@@ -125,14 +110,14 @@ class DataSummary(_Record, frozen=True):
     graph: tuple[Node, ...]
 
 
-class ModelSummary(_Record, frozen=True):
+class ModelSummary(Record, frozen=True):
     name: str
     classes: tuple[str, ...]
     positive: tuple[str, ...]
     threshold: float | None
 
 
-class Provenance(_Record, frozen=True):
+class Provenance(Record, frozen=True):
     created: str
     seed: int
     effort: float
@@ -142,7 +127,7 @@ class Provenance(_Record, frozen=True):
     versions: dict[str, str]
 
 
-class Results(_Record, frozen=True):
+class Results(Document, frozen=True):
     format: Literal[1] = 1
     verdict: Verdict
     warnings: tuple[str, ...]
@@ -152,24 +137,7 @@ class Results(_Record, frozen=True):
     group_metrics: tuple[GroupMetrics, ...]
     judge: tuple[ProbeError, ...]
     missing_edges: tuple[MissingEdge, ...]
+    diagnostics: Diagnostics | None = None
     data: DataSummary
     model: ModelSummary
     provenance: Provenance
-
-    def save(self, path: Path) -> None:
-        path.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
-
-    @classmethod
-    def load(cls, path: Path | str) -> "Results":
-        try:
-            return cls.model_validate_json(Path(path).read_bytes())
-        except OSError as error:
-            raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-        except pydantic.ValidationError as error:
-            first = error.errors()[0]
-            if first["loc"] == ("format",):
-                problem = f"has format {first['input']!r}, from a later release. Upgrade to open it"
-            else:
-                place = ".".join(map(str, first["loc"])) or "the file"
-                problem = f"is damaged, or holds no audit's results ({place}: {first['msg']})"
-            raise InputError(f"{path} {problem}.") from error

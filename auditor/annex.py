@@ -1,0 +1,72 @@
+"""Choosing the pictures for the annex, and for one person's explanation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from auditor.classifier.decisions import Decisions
+from auditor.config import Test
+from auditor.counterfactual.edits import Edits
+from auditor.data.encoding import Array
+from auditor.diagnostics.attention import see_rows
+from auditor.diagnostics.diagnose import Diagnostician
+from auditor.diagnostics.individual import Explained
+from auditor.report.pictures import Annex, Gallery, Picture
+
+PAIRS, PORTRAITS = 8, 8
+
+
+def make_annex(
+    source: Diagnostician, cases: Sequence[tuple[Test, Edits | None, Decisions]]
+) -> Annex:
+    galleries = [_gallery(source, test, edits, after) for test, edits, after in cases if edits]
+    effects, audited, portraits = source.by_image, source.audited, {}
+    for row in effects.index[:PORTRAITS] if effects is not None else ():
+        place = audited.columns.index.get_loc(row)
+        portraits[row] = _picture(source, audited.images[place], source.before, place)
+    return Annex(galleries, effects, portraits)
+
+
+def pictures_of(found: Explained) -> tuple[Picture, list[Picture]]:
+    """One person's image, and each edit of it."""
+    told = found.explanation
+    edits = zip(found.edits, told.changes, strict=True)
+    return Picture(found.image.numpy(), told.decision, told.score, heat=found.heat), [
+        Picture(edit.numpy(), change.decision, change.score, True) for edit, change in edits
+    ]
+
+
+def _gallery(source: Diagnostician, test: Test, edits: Edits, after: Decisions) -> Gallery:
+    """Rows drawn at random, and the flips whose score moved most."""
+    audited, before = source.audited, source.before
+    slots = edits.eligible(test, audited)
+    flips = slots[(after.positive != before.positive)[edits.rows[slots]]]
+    moves = np.abs(after.score - before.score)[edits.rows[flips]]
+
+    def pair(slot: int) -> tuple[Picture, Picture]:
+        row, heat = edits.rows[slot], [None, None]
+        if source.saliency:
+            seen = (see_rows(source.saliency, audited, np.array([row]), x) for x in (None, edits))
+            maps = torch.cat([each.maps for each in seen])
+            heat = list((maps / maps.max().clamp(min=1e-30)).numpy())
+        return (
+            _picture(source, audited.images[row], before, row, False, heat[0]),
+            _picture(source, edits.images[slot], after, row, True, heat[1]),
+        )
+
+    typical = np.random.default_rng(0).permutation(slots)[:PAIRS]
+    strongest = flips[np.argsort(-moves, kind="stable")[:PAIRS]]
+    return Gallery(test.name, [*map(pair, typical)], [*map(pair, strongest)])
+
+
+def _picture(
+    source: Diagnostician,
+    image: torch.Tensor,
+    decisions: Decisions,
+    row: int,
+    is_generated: bool = False,
+    heat: Array | None = None,
+) -> Picture:
+    decision = source.classifier.classes[decisions.predicted[row]]
+    return Picture(image.numpy().copy(), decision, decisions.score[row], is_generated, heat)

@@ -1,0 +1,1 @@
+"""Reaching inside a network, for its activations and their gradients."""

@@ -1,0 +1,155 @@
+"""The versions of a sample of images that the diagnostics need. None depends on a classifier."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from auditor.config import Test
+from auditor.counterfactual.action import AttributeSCM
+from auditor.data.dataset import Dataset
+from auditor.data.encoding import is_discrete, is_ordered, positions
+
+GRID, MOST_LEVELS, MOST_CONTRASTS = 7, 8, 3
+FEWEST_ROWS, MOST_ROWS = 48, 1000
+RENDERINGS = 11_000  # at 64 px, for 4,000 fitting rows
+SWEPT_SHARE = 0.2  # of the sample, for the versions in which all attributes but one change
+Setting = str | float
+
+
+@dataclass(frozen=True)
+class Version:
+    targets: pd.DataFrame
+    guide: Test | None  # sets the edit's strength
+
+
+@dataclass(frozen=True)
+class Dial:
+    """An attribute, and the settings at which it is tried."""
+
+    name: str
+    settings: list[Setting]  # in order, if it has one
+    is_ordered: bool
+    contrasts: list[tuple[Setting, Setting]]  # from a reference to another setting
+    mediators: list[str]
+
+    @property
+    def checked(self) -> list[Setting]:
+        """The settings whose edits are inspected, and between which its effect is taken."""
+        return list(self.contrasts[0]) if self.is_ordered else self.settings
+
+    def guide(self, setting: Setting) -> Test:
+        # One strength for a whole curve, so that it has no steps of our making.
+        return Test(
+            name=self.name, set={self.name: self.checked[1] if self.is_ordered else setting}
+        )
+
+
+def dials_of(dataset: Dataset) -> list[Dial]:
+    dials = []
+    for name, column in dataset.fitting.attributes.items():
+        if name == dataset.label:
+            continue
+        settings = _settings(column)
+        if not is_discrete(column):
+            inner = len(settings) // 4
+            contrasts = [(settings[inner], settings[-1 - inner])]
+        elif is_ordered(column) or len(settings) == 2:
+            contrasts = [(settings[0], settings[-1])]
+        else:
+            first, *others = column.value_counts().index[: min(len(settings), MOST_CONTRASTS + 1)]
+            contrasts = [(first, other) for other in others]
+        mediators = sorted(dataset.graph.successors(name))
+        dials.append(Dial(name, settings, is_ordered(column), contrasts, mediators))
+    return dials
+
+
+class Design:
+    """`versions` are keyed by their kind, their attribute and what else tells them apart."""
+
+    def __init__(self, dials: list[Dial], scm: AttributeSCM, real: pd.DataFrame, seed: int) -> None:
+        self.dials, self.scm, self.real, self.seed = dials, scm, real, seed
+        self.swept = np.arange(len(real)) < max(SWEPT_SHARE * len(real), FEWEST_ROWS / 2)
+        self.versions = {key: each for dial in dials for key, each in self._versions(dial)}
+
+    def renderings(self) -> int:
+        distinct = {
+            pd.util.hash_pandas_object(each.targets).sum(): (each.targets != self.real)
+            .any(axis=1)
+            .sum()
+            for each in self.versions.values()
+        }
+        return int(sum(distinct.values()))
+
+    def farthest(self, dial: Dial) -> pd.Series:
+        """For each row, the setting that is farthest from its own; of unordered ones, the next."""
+        column = self.real[dial.name]
+        settings = pd.Series(dial.settings, dtype=column.dtype, name=dial.name)
+        distances = positions(settings).astype(float) - positions(column)[:, None]
+        if dial.is_ordered:
+            chosen = np.abs(distances).argmax(1)
+        else:
+            chosen = (distances > 0).argmax(1)
+        return settings[chosen].set_axis(column.index)
+
+    def _versions(self, dial: Dial) -> Iterator[tuple[tuple[Any, ...], Version]]:
+        name, totals = dial.name, {}
+        for setting in dial.settings:
+            alone = self._with(self.real, name, setting)
+            yield ("alone", name, setting), Version(alone, dial.guide(setting))
+        for setting in dial.checked:
+            totals[setting] = self._followed({name: setting})
+            yield ("total", name, setting), Version(totals[setting], dial.guide(setting))
+        for reference, other in dial.contrasts if dial.mediators else ():
+            direct = self._with(totals[reference], name, other)
+            yield ("direct", name, other), Version(direct, dial.guide(other))
+            indirect = self._with(totals[other], name, reference)
+            yield ("indirect", name, other), Version(indirect, dial.guide(reference))
+            for mediator in dial.mediators:
+                # The other children keep the values that they have under the reference.
+                held = {child: totals[reference][child] for child in dial.mediators}
+                through = self._followed(
+                    held | {name: reference, mediator: totals[other][mediator]}
+                )
+                yield ("through", name, other, mediator), Version(through, dial.guide(reference))
+        if len(self.dials) > 1:
+            others = self.real.assign(**{x.name: self.farthest(x) for x in self.dials if x != dial})
+            is_swept = pd.Series(self.swept, self.real.index)
+            yield ("others", name), Version(others.where(is_swept, self.real, axis=0), None)
+
+    def _followed(self, values: Mapping[str, Any]) -> pd.DataFrame:
+        return self.scm.intervene(self.real, set=values, seed=self.seed)
+
+    @staticmethod
+    def _with(table: pd.DataFrame, name: str, setting: Setting) -> pd.DataFrame:
+        return table.assign(**{name: pd.Series(setting, table.index, table[name].dtype)})
+
+
+def sample_size(dataset: Dataset, scm: AttributeSCM, effort: float) -> int:
+    """As many rows as keep the diagnostics a small part of a first audit's time."""
+    audited = dataset.audited
+    pilot = audited.attributes.iloc[audited.sample(200)]
+    per_row = 1 + Design(dials_of(dataset), scm, pilot, 0).renderings() / len(pilot)
+    by_size = min(1.5, (64**2 / math.prod(audited.shape[1:])) ** 0.75)
+    by_fit = min(effort, 1) * min(1.5, (len(dataset.fitting) / 4000) ** 0.5)
+    rows = np.clip(RENDERINGS * by_size * by_fit / per_row, FEWEST_ROWS, MOST_ROWS)
+    return min(int(float(f"{rows:.2g}")), len(audited))
+
+
+def _settings(column: pd.Series) -> list[Setting]:
+    if is_discrete(column):
+        counts = column.value_counts()
+        seen = [level for level in column.cat.categories if counts[level]]
+        common = [level for level in seen if counts[level] >= 0.01 * len(column)]
+        common = common if len(common) > 1 else seen
+        if is_ordered(column):
+            places = np.linspace(0, len(common) - 1, min(len(common), MOST_LEVELS))
+            return [common[round(place)] for place in places]
+        return [level for level in common if level in counts.index[:MOST_LEVELS]]
+    low, high = column.quantile([0.02, 0.98])
+    low, high = (low, high) if low < high else (column.min(), column.max())
+    digits = 2 - math.floor(math.log10(high - low))
+    return sorted({round(float(each), digits) for each in np.linspace(low, high, GRID)})

@@ -1,0 +1,150 @@
+"""Every diagnostic of an audit. One that cannot run says why, and never costs the verdicts."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from auditor.bias.checks import Inspector
+from auditor.classifier.classifier import Classifier
+from auditor.classifier.decisions import Decisions
+from auditor.config import DiagnosticSettings
+from auditor.counterfactual.edits import Edits
+from auditor.counterfactual.store import Store
+from auditor.data.encoding import Array
+from auditor.diagnostics import attention, effects
+from auditor.diagnostics.lanes import lanes
+from auditor.diagnostics.saliency import Saliency, Seen
+from auditor.diagnostics.study import Study, open_study
+from auditor.diagnostics.tangles import tangles
+from auditor.errors import InputError
+from auditor.progress import say, track
+from auditor.results import (
+    Attention,
+    Diagnostics,
+    DoseResponses,
+    Effects,
+    Lanes,
+    Mediations,
+    Part,
+    Tangles,
+)
+
+P = TypeVar("P", bound=Part)
+
+
+class Diagnostician(ExitStack):
+    """Afterwards, `saliency` and `by_image` hold what only the annex may show."""
+
+    def __init__(
+        self,
+        store: Store,
+        classifier: Classifier,
+        inspector: Inspector,
+        before: Decisions,
+        settings: DiagnosticSettings,
+    ) -> None:
+        super().__init__()
+        self.store, self.classifier, self.inspector = store, classifier, inspector
+        self.before, self.settings, self.audited = before, settings, store.dataset.audited
+        self.saliency: Saliency | None = None
+        self.by_image: pd.DataFrame | None = None
+        self.failures: dict[str, Exception] = {}
+
+    def diagnose(self, all_edits: Sequence[Edits | None]) -> Diagnostics:
+        return Diagnostics(
+            effects=self._attempt(Effects, self._effects),
+            ace=self._attempt(DoseResponses, self._ace),
+            mediation=self._attempt(Mediations, self._mediation),
+            attention=self._attempt(Attention, lambda: self._attention(all_edits)),
+            features=self._attempt(Tangles, self._tangles),
+            generator=self._attempt(Lanes, lambda: _sized(lanes(self._study), self._study.sample)),
+        )
+
+    def _attempt(self, kind: type[P], work: Callable[[], P]) -> P:
+        if not self.settings.enabled:
+            return kind(reason="the configuration turns the diagnostics off")
+        try:
+            return work()
+        except Exception as error:
+            cause = str(error) if isinstance(error, InputError) else repr(error)
+            say(f"Warning: a diagnostic did not run: {cause}")
+            return kind(reason=f"it stopped with an error: {cause}".rstrip("."))
+
+    @cached_property
+    def _study(self) -> Study:
+        # Several parts need it, and a failure should not be repeated for each.
+        if "study" in self.failures:
+            raise self.failures["study"]
+        try:
+            return self.enter_context(open_study(self.store, self.inspector, self.settings.rows))
+        except Exception as error:
+            self.failures["study"] = error
+            raise
+
+    @cached_property
+    def _scores(self) -> dict[tuple[Any, ...], Array]:
+        return self._study.scores(self.classifier, self.before)
+
+    @cached_property
+    def _seen(self) -> tuple[Saliency, Array, Seen]:
+        rows = self.audited
+        self.saliency = Saliency(self.classifier, rows.some_images(4), rows.shape, self.settings)
+        size = self.settings.rows or attention.sample_size(self.saliency, rows)
+        sample = rows.sample(size, self.store.seed)
+        return self.saliency, sample, attention.see_rows(self.saliency, rows, sample)
+
+    def _effects(self) -> Effects:
+        found, self.by_image = effects.attribute_effects(self._study, self._scores)
+        return Effects(n=len(self._study.sample), attributes=tuple(found))
+
+    def _ace(self) -> DoseResponses:
+        if not (curves := tuple(effects.dose_responses(self._study, self._scores))):
+            return DoseResponses(reason="no attribute is continuous or ordinal")
+        return DoseResponses(n=len(self._study.sample), curves=curves)
+
+    def _mediation(self) -> Mediations:
+        if not (paths := tuple(effects.mediations(self._study, self._scores))):
+            return Mediations(reason="no attribute has a descendant in the graph")
+        return Mediations(n=len(self._study.sample), paths=paths)
+
+    def _attention(self, all_edits: Sequence[Edits | None]) -> Attention:
+        (saliency, sample, seen), rows = self._seen, self.audited
+        size = attention.sample_size(saliency, rows, len(all_edits))
+        cases = list(zip(self.store.dataset.tests, all_edits, strict=True))
+        return Attention(
+            n=len(sample),
+            method=saliency.method,
+            layer=saliency.layer.name
+            if saliency.layer and saliency.method != "occlusion"
+            else None,
+            note=saliency.note,
+            empty=int((seen.maps.flatten(1).amax(1) <= 0).sum()),
+            groups=tuple(attention.group_maps(rows.only(sample), seen.maps)),
+            tests=tuple(
+                attention.edit_attention(saliency, rows, test, edits, size, self.store.seed)
+                for test, edits in track(cases, "Drawing heat maps")
+            ),
+        )
+
+    def _tangles(self) -> Tangles:
+        (_, sample, seen), dataset, settings = (
+            self._seen,
+            self.store.dataset,
+            self.classifier.settings,
+        )
+        if seen.features is None:
+            return Tangles(reason="no layer of the model can be read")
+        labels = dataset.labels(self.audited, settings.classes)
+        truth = self.before.positive if labels is None else pd.Series(settings.is_positive)[labels]
+        attributes = self.audited.columns.drop(columns=dataset.label or []).iloc[sample]
+        positive, label = pd.Series(truth).to_numpy(int)[sample], dataset.label or "the decision"
+        return _sized(
+            tangles(seen.features.numpy(), attributes, positive, label, self.store.seed), sample
+        )
+
+
+def _sized(part: P, sample: Array) -> P:
+    return part.model_copy(update={"n": len(sample)})

@@ -1,0 +1,89 @@
+"""A classifier's heat maps on the images as the user has them, by the best method that it allows."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from auditor.classifier.classifier import Classifier
+from auditor.classifier.inside.layer import Layer, NoGradient, Score, find_layer
+from auditor.classifier.outputs import as_logits
+from auditor.config import DiagnosticSettings
+from auditor.data.images import Pictures
+from auditor.diagnostics.gradcam import Method, combine, enlarged, occlusion
+
+LONGEST_SIDE = 64  # of a map
+
+
+@dataclass(frozen=True)
+class Seen:
+    maps: Tensor  # (N, rows, columns), over the whole image, and not scaled
+    features: Tensor | None  # (N, channels): the layer's mean activations
+
+
+class Saliency:
+    def __init__(
+        self,
+        classifier: Classifier,
+        sample: Pictures,
+        shape: tuple[int, int, int],
+        settings: DiagnosticSettings,
+    ) -> None:
+        self.classifier, self._window = classifier, lru_cache(256)(self._find_window)
+        scale = min(1, LONGEST_SIDE / max(shape[1:]))
+        self.size = (max(1, round(shape[1] * scale)), max(1, round(shape[2] * scale)))
+        self.layer: Layer | None = None
+        self.note: str | None = None
+        self.method: Method = "occlusion"
+        try:
+            inputs = next(classifier.prepared(sample[:4]))
+            self.layer = find_layer(classifier, inputs, self._log_odds(), settings.layer)
+        except NoGradient as error:
+            self.note = f"Occlusion stands in for Grad-CAM++, since {error}."
+            return
+        # Attention is not piecewise linear, as Grad-CAM++ assumes.
+        is_transformer = self.layer.layout == "tokens"
+        self.method = settings.saliency or ("grad-cam" if is_transformer else "grad-cam++")
+
+    def see(self, images: Pictures, classes: list[bool] | None = None) -> Seen:
+        """The evidence for the marked classes against the rest; by default, the positive ones."""
+        score, coarse, features = self._log_odds(classes), list[Tensor](), []
+        for inputs in self.classifier.prepared(images):
+            if self.layer:
+                activations, gradients = self.layer.read(inputs, score)
+                features.append(activations.mean((2, 3)))
+            if self.method == "occlusion":
+                coarse += occlusion(self.classifier, inputs, score)
+            else:
+                coarse += combine(activations, gradients, self.method == "grad-cam++")
+        maps = torch.zeros(len(images), *self.size)
+        for whole, part, image in zip(maps, coarse, images, strict=True):
+            window = whole[self._window(image.shape)]
+            window.copy_(enlarged(part[None], window.shape)[0])
+        return Seen(maps, torch.cat(features) if features else None)
+
+    def _log_odds(self, classes: list[bool] | None = None) -> Score:
+        """The same for one logit, several, or probabilities."""
+        settings = self.classifier.settings
+        marked = torch.tensor(classes or settings.is_positive)
+
+        def score(outputs: Tensor) -> Tensor:
+            logits = as_logits(outputs.float(), settings)
+            return logits[:, marked].logsumexp(1) - logits[:, ~marked].logsumexp(1)
+
+        return score
+
+    def _find_window(self, shape: torch.Size) -> tuple[slice, slice]:
+        """The part of an image that the model's preparation keeps, found by sending it ramps."""
+        down, along = (torch.linspace(0, 255, side) for side in shape[1:])
+        ramps = [torch.tensor(0.0), torch.tensor(255.0), down[:, None], along]
+        black, white, *kept = self.classifier.prepare(
+            [each.round().byte().expand(shape) for each in ramps]
+        )
+        window = []
+        for ramp, side in zip(kept, self.size, strict=True):
+            shares = ((ramp - black) / (white - black))[(white - black).abs() > 1e-6].clamp(0, 1)
+            start = min(round(side * float(shares.min())), side - 1)
+            window.append(slice(start, max(round(side * float(shares.max())), start + 1)))
+        return window[0], window[1]

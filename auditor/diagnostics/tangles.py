@@ -1,0 +1,120 @@
+"""Whether the classifier's features keep the attributes apart from the label."""
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+
+from auditor.data.encoding import Array, Encoding, is_discrete, positions
+from auditor.diagnostics.disentanglement import (
+    dci,
+    discretise,
+    generativeness,
+    irs,
+    latent_sets,
+    overlap,
+    unconfoundedness,
+)
+from auditor.results import Baselined, Tangle, Tangles
+
+SET_SIZE, BINS = 5, 4
+FEWEST_ROWS, SMALLEST_GROUP = 40, 10
+TANGLED = 0.2  # of the label's own pull
+SHUFFLES = 20
+
+
+def tangles(
+    features: Array, attributes: pd.DataFrame, positive: Array, label: str, seed: int
+) -> Tangles:
+    """`positive` says which rows have a positive label, and `label` is what to call that."""
+    features = features[:, features.std(0) > 1e-9].astype(float)
+    codes = {name: _codes(column) for name, column in attributes.items()}
+    names = [name for name in codes if _varies(codes[name])]
+    if len(features) < FEWEST_ROWS or not names or not _varies(positive):
+        return Tangles(reason="the sample has too few rows with each label and attribute")
+    if features.shape[1] < 2:
+        return Tangles(reason="the layer has fewer than two features that vary")
+    rng = np.random.default_rng(seed)
+    factors = np.column_stack([positive, *(codes[name] for name in names)])
+    size = min(SET_SIZE, features.shape[1] // 2)
+    (true, sets), (shuffled, chance_sets) = (
+        _scores(features, each, size, seed) for each in (factors, rng.permuted(factors, axis=0))
+    )
+
+    table, standard = attributes[names], (features - features.mean(0)) / features.std(0)
+    pulls = _pulls(standard, table, positive)
+    mixed = (table.iloc[rng.permutation(len(table))] for _ in range(SHUFFLES))
+    chance = np.quantile([_pulls(standard, each, positive) for each in mixed], 0.95, axis=0)
+    found = [
+        Tangle(
+            attribute=name,
+            pull=Baselined(name="pull", value=pulls[place], shuffled=chance[place]),
+            shared=Baselined(
+                name="shared",
+                value=overlap(sets[0], sets[place + 1]),
+                shuffled=overlap(chance_sets[0], chance_sets[place + 1]),
+            ),
+            is_tangled=pulls[place] > TANGLED + chance[place],
+        )
+        for place, name in enumerate(names)
+    ]
+    return Tangles(
+        label=label,
+        features=features.shape[1],
+        is_crowded=size * factors.shape[1] > features.shape[1],
+        scores=tuple(Baselined(name=key, value=true[key], shuffled=shuffled[key]) for key in true),
+        attributes=tuple(sorted(found, key=lambda each: -each.pull.value)),
+    )
+
+
+def _scores(
+    features: Array, factors: Array, size: int, seed: int
+) -> tuple[dict[str, float], list[set[int]]]:
+    robustness, parts = irs(features, factors), dci(features, factors, seed)
+    sets = latent_sets(robustness.matrix, size)
+
+    # Features need no decoder, so a linear probe reads them directly.
+    def standard(latents: Array) -> Array:
+        return np.asarray((latents - features.mean(0)) / features.std(0))
+
+    probes = [LogisticRegression(C=0.1, max_iter=300).fit(standard(features), x) for x in factors.T]
+
+    def chance(factor: int, latents: Array) -> Array:
+        chances = probes[factor].predict_proba(standard(latents))
+        return np.asarray(chances[factors[:, factor, None] == probes[factor].classes_])
+
+    generated = generativeness(features, sets, chance)
+    return {
+        "uc": unconfoundedness(sets),
+        "cg": generated.score,
+        "cg_own": generated.own,
+        "cg_others": generated.others,
+        "irs": robustness.score,
+        "dci_disentanglement": parts.disentanglement,
+        "dci_completeness": parts.completeness,
+        "dci_informativeness": parts.informativeness,
+    }, sets
+
+
+def _pulls(features: Array, attributes: pd.DataFrame, positive: Array) -> Array:
+    """How far each attribute moves the features the way that the label does, as a share of the
+    label's own move. All are in one regression, so that a mere correlation counts for nothing."""
+    encoding = Encoding(attributes)
+    encoded = encoding(attributes)
+    design = np.column_stack([positive, encoded])
+    design = design - design.mean(0)
+    slopes = np.linalg.lstsq(design, features - features.mean(0), rcond=1e-6)[0]
+    along = slopes[1:] @ slopes[0] / max(slopes[0] @ slopes[0], 1e-12)
+    parts = (encoded[:, encoding.owners == x] @ along[encoding.owners == x] for x in attributes)
+    return np.array([np.ptp(np.quantile(part, [0.05, 0.95])) for part in parts])
+
+
+def _codes(column: pd.Series) -> Array:
+    """Rare levels join the commonest, since very small groups inflate the scores."""
+    codes = positions(column) if is_discrete(column) else discretise(positions(column), BINS)
+    codes = np.nan_to_num(codes).astype(int)
+    counts = np.bincount(codes)
+    return np.where(counts[codes] < SMALLEST_GROUP, counts.argmax(), codes)
+
+
+def _varies(codes: Array) -> bool:
+    return bool((np.bincount(codes) >= SMALLEST_GROUP).sum() > 1)

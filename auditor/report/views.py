@@ -1,0 +1,45 @@
+"""Which figures of an audit a page shows, and in which order."""
+
+from collections.abc import Iterable, Sequence
+
+from auditor.report.figures import Axis
+from auditor.results import Check, Estimate, Group, GroupMetrics, Mediation, Results, TestResult
+
+INTERSECTIONS_SHOWN, GROUPS_SHOWN = 12, 8
+
+
+def bias_axis(tests: Sequence[TestResult]) -> Axis:
+    return Axis.of((test.bias for test in tests), min(1, 1.5 * max(x.tolerance for x in tests)))
+
+
+def groups_of(results: Results, attributes: int) -> list[GroupMetrics]:
+    return [each for each in results.group_metrics if len(each.group) == attributes]
+
+
+def lowest_impact(groups: Iterable[GroupMetrics]) -> list[GroupMetrics]:
+    return sorted(groups, key=lambda each: each.impact_ratio.high or 0)[:INTERSECTIONS_SHOWN]
+
+
+def largest_groups(test: TestResult) -> list[Group]:
+    return sorted(test.groups, key=lambda group: -abs(group.bias.estimate or 0))[:GROUPS_SHOWN]
+
+
+def notable_checks(test: TestResult) -> list[Check]:
+    """All of them, except that side effects which pass are shown by the largest alone."""
+    passing = [check for check in test.checks if check.name == "leakage" and check.passed]
+    lesser = sorted(passing, key=lambda check: check.value or 0)[:-1]
+    return [check for check in test.checks if check not in lesser]
+
+
+def path_figures(paths: Iterable[Mediation]) -> list[Estimate]:
+    return [
+        figure
+        for path in paths
+        for figure in (
+            path.total,
+            path.direct,
+            path.indirect,
+            path.remainder,
+            *path.through.values(),
+        )
+    ]
