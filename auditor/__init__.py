@@ -10,11 +10,30 @@ if TYPE_CHECKING:
     from auditor.counterfactual.prediction import predict
     from auditor.demo.run import run_demo
     from auditor.errors import InputError
-    from auditor.pipeline import audit, clean, explain, fit, generate
+    from auditor.pipeline.auditing import audit
+    from auditor.pipeline.explaining import explain
+    from auditor.pipeline.retraining import retrain
+    from auditor.pipeline.storing import clean, fit, generate
     from auditor.preflight.check import check
     from auditor.preflight.starter import init
     from auditor.results import Results
 
+# Imported on first use, so that --help and reading results need no torch.
+_HOMES = {
+    "config": ["load_config"],
+    "counterfactual.abduction": ["abduct"],
+    "counterfactual.action": ["AttributeSCM"],
+    "counterfactual.prediction": ["predict"],
+    "demo.run": ["run_demo"],
+    "errors": ["InputError"],
+    "pipeline.auditing": ["audit"],
+    "pipeline.explaining": ["explain"],
+    "pipeline.retraining": ["retrain"],
+    "pipeline.storing": ["clean", "fit", "generate"],
+    "preflight.check": ["check"],
+    "preflight.starter": ["init"],
+    "results": ["Results"],
+}
 __all__ = [
     "AttributeSCM",
     "InputError",
@@ -29,24 +48,13 @@ __all__ = [
     "init",
     "load_config",
     "predict",
+    "retrain",
     "run_demo",
 ]
 
-# Imported on first use, so that --help and reading results need no torch.
-_HOMES = {
-    "AttributeSCM": "counterfactual.action",
-    "InputError": "errors",
-    "Results": "results",
-    "abduct": "counterfactual.abduction",
-    "check": "preflight.check",
-    "init": "preflight.starter",
-    "load_config": "config",
-    "predict": "counterfactual.prediction",
-    "run_demo": "demo.run",
-}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'auditor' has no attribute {name!r}")
-    return getattr(import_module(f"auditor.{_HOMES.get(name, 'pipeline')}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"auditor.{home}"), name)
+    raise AttributeError(f"module 'auditor' has no attribute {name!r}")

@@ -42,4 +42,5 @@ def _with_lines(items: Collection[T], title: str) -> Iterator[T]:
             left = (now - start) * (len(items) / done - 1)
             say(f"{title}: {done / len(items):.0%}, {left:.0f} s left")
             spoken = now
-    say(f"{title}: done in {time.monotonic() - start:.0f} s")
+    if (seconds := time.monotonic() - start) >= 1:
+        say(f"{title}: done in {seconds:.0f} s")

@@ -20,6 +20,7 @@ def train(
     device: Device,
     title: str,
     rate: float = 0.01,
+    layout: torch.memory_format = torch.channels_last,
     rng: torch.Generator | None = None,
     checkpoint: Checkpoint = NO_CHECKPOINT,
 ) -> None:
@@ -29,16 +30,15 @@ def train(
     whose name contains "entry" or "exit" touch raw inputs or outputs, and stay with Adam.
     If `loss` draws from `rng` alone, going on from the checkpoint gives the same weights.
     """
-    network.to(device.name, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    network.to(device.name, memory_format=layout).train()  # type: ignore[call-overload]
     matrices: list[Tensor] = []
     others: list[Tensor] = []
     for name, parameter in network.named_parameters():
         inner = parameter.ndim > 1 and "entry" not in name and "exit" not in name
         (matrices if inner else others).append(parameter)
-    optimisers = [
-        Muon(matrices, rate, device),
-        torch.optim.AdamW(others, 0.3 * rate, betas=(0.9, 0.99), fused=True),
-    ]
+    optimisers: list[torch.optim.Optimizer] = [Muon(matrices, rate, device)] if matrices else []
+    if others:
+        optimisers.append(torch.optim.AdamW(others, 0.3 * rate, betas=(0.9, 0.99), fused=True))
 
     def share_of_rate(step: int) -> float:
         return min(1, (step + 1) / min(50, 0.1 * steps), (1 - step / steps) / 0.7)
@@ -79,7 +79,7 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
-        for weight in group["params"]:
+        for weight in (each for each in group["params"] if each.grad is not None):
             momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
             momentum.lerp_(weight.grad, 0.08)
             # Channels last, so that flattening a convolution's kernel copies nothing.

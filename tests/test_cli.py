@@ -9,7 +9,7 @@ import pytest
 import toy
 from PIL import Image
 
-import auditor.pipeline
+import auditor.pipeline.auditing
 from auditor.cli import main
 
 
@@ -50,7 +50,7 @@ def test_a_crash_is_no_verdict_and_loses_nothing(folder, tmp_path, monkeypatch, 
         raise fault
 
     (tmp_path / "results.json").write_text("earlier")
-    monkeypatch.setattr(auditor.pipeline, "write_report", crash)
+    monkeypatch.setattr(auditor.pipeline.auditing, "write_report", crash)
     assert status("audit", toy.write_config(folder), "--out", tmp_path, "--overwrite") == expected
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 

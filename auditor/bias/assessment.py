@@ -56,8 +56,13 @@ class Assessor:
         self.decision_model = self.adjustment.decision_model(self.before.positive)
         self.sensitivity = {name: self._sensitivity(name) for name in self.real}
 
-    def assess(self, test: Test, edits: Edits | None, after: Decisions) -> TestResult:
-        """`after` holds the decision on every audited row, edited where the test changes it."""
+    def assess(
+        self, test: Test, edits: Edits | None, after: Decisions, unlearnt: float = 0
+    ) -> TestResult:
+        """`after` holds the decision on every audited row, edited where the test changes it.
+
+        `unlearnt` is the flip rate that the model had before it was trained on such edits.
+        """
         rows = np.zeros(len(self.audited), bool)
         if edits:
             rows[edits.rows[edits.eligible(test, self.audited)]] = True
@@ -80,11 +85,11 @@ class Assessor:
             return self.adjustment.witness(outcome, edited.features, rows.astype(float))
 
         heard = witness(rows)
-        error = generator_error(self._prior(outcome, inspection, rows), heard)
+        error = generator_error(self._prior(outcome, inspection, rows, unlearnt), heard)
         splits = list(self._splits(test, targets, rows))
         widening, groups = widening_for(len(splits)), []
         for split in splits:
-            prior = self._prior(outcome, inspection, split.rows)
+            prior = self._prior(outcome, inspection, split.rows, unlearnt)
             prior = replace(prior, scale=math.hypot(prior.scale, error.bias.mean()))
             own = generator_error(prior, witness(split.rows, split.attribute), widening)
             flips = measure_flips(self.before, after, split.rows, self.resampler, own, widening)
@@ -123,7 +128,9 @@ class Assessor:
             strength=1.0,
         )
 
-    def _prior(self, outcome: Outcome, inspection: Inspection, rows: Array) -> Prior:
+    def _prior(
+        self, outcome: Outcome, inspection: Inspection, rows: Array, unlearnt: float
+    ) -> Prior:
         if inspection.failed:
             return UNTRUSTED
         flipped = outcome.after != outcome.before
@@ -137,6 +144,7 @@ class Assessor:
             miss=inspection.shortfall,
             round_trip=inspection.round_trip,
             leaked=sum(size * self.sensitivity[name] for name, size in inspection.leaks.items()),
+            unlearnt=unlearnt,
             unsupported=possible / rows.sum(),
         )
 

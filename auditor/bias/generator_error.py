@@ -42,15 +42,20 @@ class Prior:
         round_trip: float = 0,
         leaked: float = 0,
         unsupported: float = 0,
+        unlearnt: float = 0,
     ) -> "Prior":
         """For edits that met their checks, on which a share `response` of the decisions flips.
 
         `miss` and `round_trip` are shares of the edit. `leaked` is the bias that side effects
         could explain, and `unsupported` the flips that could come from thinly supported rows.
+        `unlearnt` are the flips that training on such edits may have hidden and not removed.
         """
         # Small flaws tip only decisions near the threshold, which grow more slowly than the flips.
         flaws = (0.01 + 0.1 * min(round_trip, 0.3)) * response**0.5
-        return cls(math.hypot(0.003, flaws, 0.5 * miss * response, leaked), 0.2 * unsupported)
+        return cls(
+            math.hypot(0.003, flaws, 0.5 * miss * response, leaked, 0.15 * unlearnt),
+            0.2 * unsupported,
+        )
 
 
 UNTRUSTED = Prior(0.5)

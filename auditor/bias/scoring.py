@@ -2,29 +2,44 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from auditor.bias.controls import CONTROLS, controlled
 from auditor.classifier.classifier import Classifier
 from auditor.classifier.decisions import Decisions
 from auditor.counterfactual.edits import Edits
+from auditor.data.encoding import Array
 from auditor.data.rows import Rows
 from auditor.progress import track
 
 
-def decide_real(classifier: Classifier, rows: Rows) -> Decisions:
-    parts = track(rows.originals(), "Scoring real images")
-    return Decisions.joined(classifier.decide(part.images) for part in parts)
+def probabilities_of(classifier: Classifier, rows: Rows, chosen: Array | None = None) -> Array:
+    parts = track(rows.originals(chosen), "Scoring real images")
+    return np.vstack([classifier.probabilities(part.images) for part in parts])
+
+
+def decide_real(classifier: Classifier, rows: Rows, chosen: Array | None = None) -> Decisions:
+    return Decisions.of(probabilities_of(classifier, rows, chosen), classifier.settings)
 
 
 def decide_edits(
-    classifier: Classifier, rows: Rows, before: Decisions, all_edits: Sequence[Edits | None]
+    classifier: Classifier,
+    rows: Rows,
+    before: Decisions,
+    all_edits: Sequence[Edits | None],
+    chosen: Array | None = None,
 ) -> list[Decisions]:
-    """For each set of edits, a decision on every row; one without an edit keeps its real one."""
+    """For each set of edits, a decision on every row, or on each that is chosen. A row without an
+    edit keeps its decision from `before`."""
+    chosen = np.arange(len(rows)) if chosen is None else chosen
     found: list[list[Decisions]] = [[] for _ in all_edits]
-    for part in track(rows.originals(), "Scoring edits"):  # so that each file is decoded once
+    for part in track(rows.originals(chosen), "Scoring edits"):  # so that each file is decoded once
         for decisions, edits in zip(found, all_edits, strict=True):
             decisions += [classifier.decide(edits.of(part))] if edits else []
     return [
-        before.replacing(edits.rows, Decisions.joined(decisions)) if edits else before
+        before.replacing(np.isin(chosen, edits.rows), Decisions.joined(decisions))
+        if edits
+        else before
         for decisions, edits in zip(found, all_edits, strict=True)
     ]
 

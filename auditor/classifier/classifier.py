@@ -69,5 +69,10 @@ class Classifier(Runner):
             return np.empty((0, len(self.classes)))
         return as_probabilities(self.outputs(images), self.settings, self.name).numpy()
 
+    def log_odds(self, logits: Tensor, classes: list[bool] | None = None) -> Tensor:
+        """Of the marked classes, by default the positive ones, against the rest."""
+        marked = torch.tensor(classes or self.settings.is_positive)
+        return logits[:, marked].logsumexp(1) - logits[:, ~marked].logsumexp(1)
+
     def decide(self, images: Pictures) -> Decisions:
         return Decisions.of(self.probabilities(images), self.settings)

@@ -15,6 +15,9 @@ class Decisions:
     positive: Array  # 1 or 0
     predicted: Array  # the index of the class
 
+    def __getitem__(self, rows: Array | slice) -> "Decisions":
+        return Decisions(*(each[rows] for each in vars(self).values()))
+
     def replacing(self, rows: Array, new: "Decisions") -> "Decisions":
         pairs = zip(vars(self).values(), vars(new).values(), strict=True)
         return Decisions(*(with_rows(old, rows, values) for old, values in pairs))

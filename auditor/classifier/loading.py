@@ -64,7 +64,9 @@ def _from_parts(source: Source, folder: Path) -> Network:
     weights, key = source.weights, source.weights_key
     if code := source.factory or source.function:
         is_factory = bool(source.factory)
-        return from_code(code, folder, is_factory=is_factory, weights=weights, weights_key=key)
+        return from_code(
+            code, source.code or folder, is_factory=is_factory, weights=weights, weights_key=key
+        )
     from auditor.classifier.formats import zoo
 
     if source.path:

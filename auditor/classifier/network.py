@@ -28,6 +28,12 @@ class Network:
     takes_bytes: bool = False  # so that it cannot be given normalised pixels
     batch: tuple[int, int | None] = (1, None)  # the fewest and the most images at once
     tap: Callable[[], Tap] | None = None  # where the module itself cannot be looked into
+    save: Callable[[nn.Module, Path], dict[str, Path]] | None = None
+    """Writes the module into a folder in its format, and returns the entries that name it."""
+
+    def saved_in(self, folder: Path) -> dict[str, Path]:
+        assert self.save
+        return self.save(self.module, folder)
 
 
 def fingerprint(files: Iterable[Path] = (), module: nn.Module | None = None) -> str:

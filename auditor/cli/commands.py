@@ -124,6 +124,33 @@ def explain(config: Path, image: str, out: Path, given: tuple[str, ...], **optio
 
 @commands.command()
 @config_argument
+@out_option
+@click.option("--test", "tests", multiple=True, help="A test to cover.  [default: all that fail]")
+@click.option("--budget", type=float, help="The most accuracy that may be lost.  [default: 0.01]")
+@click.option(
+    "--method",
+    type=click.Choice(["counterfactuals", "reweighting"]),
+    help="Which model to write; the report shows both.  [default: counterfactuals]",
+)
+@click.option(
+    "--fresh-generator", is_flag=True, help="Audit with a second generator, at the cost of its fit."
+)
+@cache_option
+@overwrite_option
+def retrain(config: Path, out: Path, **options: Any) -> int:
+    """Fine-tune a copy of the model against its bias, and compare the two.
+
+    Exits with 0 if it wrote a model, and 1 if none kept to the budget for accuracy.
+    """
+    from auditor.cli.summary import print_retraining
+
+    record = auditor.retrain(config, out, **options)
+    print_retraining(record, out)
+    return 0 if record.comparison else 1
+
+
+@commands.command()
+@config_argument
 @cache_option
 def clean(config: Path, cache: Path | None) -> None:
     """Erase the stored fits and edits."""

@@ -21,12 +21,14 @@ SECTIONS: dict[object, type[sections.Section]] = {
     "test": sections.Test,
     "generator": sections.GeneratorSettings,
     "diagnostics": sections.DiagnosticSettings,
+    "prior": sections.Prior,
+    "retrain": sections.RetrainSettings,
 }
 
 
 def load_config(source: ConfigSource) -> Config:
     """From a TOML file, whose paths are relative to it, or from the same entries as a dict."""
-    return source if isinstance(source, Config) else _validated(*_entries(source))
+    return source if isinstance(source, Config) else validated(*_entries(source))
 
 
 def usable_part(source: Mapping[str, Any] | Path | str) -> Config | None:
@@ -37,7 +39,7 @@ def usable_part(source: Mapping[str, Any] | Path | str) -> Config | None:
     for key in ("seed", "generator", "model", "test"):
         with suppress(InputError):
             trial = needed | ({key: entries[key]} if key in entries else {})
-            config, needed = _validated(trial, title, folder), trial
+            config, needed = validated(trial, title, folder), trial
     return config
 
 
@@ -53,9 +55,13 @@ def _entries(source: Mapping[str, Any] | Path | str) -> tuple[Mapping[str, Any],
     return entries, str(source), Path(source).parent
 
 
-def _validated(entries: Mapping[str, Any], title: str, folder: Path) -> Config:
+def validated(
+    entries: Mapping[str, Any], title: str, folder: Path, joins_paths: bool = True
+) -> Config:
     try:
-        return Config.model_validate(entries, context={"folder": folder})
+        return Config.model_validate(
+            entries, context={"folder": folder, "base": folder if joins_paths else ""}
+        )
     except pydantic.ValidationError as error:
         problems = [problem for each in error.errors() for problem in _in_words(each)]
         endings = ("" if problem.endswith((".", "?")) else "." for problem in problems)

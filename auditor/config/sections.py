@@ -16,7 +16,7 @@ SMALLEST_SIDE, LARGEST_SIDE = 8, 2048  # of the images that are edited
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
-    return Path(info.context["folder"] if info.context else "") / path.expanduser()
+    return Path(info.context["base"] if info.context else "") / path.expanduser()
 
 
 def _listed(value: Any) -> Any:
@@ -33,6 +33,7 @@ Location = Annotated[Path, AfterValidator(_beside_config)]
 Value = Annotated[bool | int | float | str, BeforeValidator(_single)]
 Values = Annotated[tuple[Value, ...], BeforeValidator(_listed), Field(min_length=1)]
 Numbers = Annotated[tuple[float, ...], BeforeValidator(_listed), Field(min_length=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Side = Annotated[int, Field(gt=0, le=8192)]
 
 
@@ -69,6 +70,7 @@ class Source(Section, frozen=True):
     architecture: str | None = None
     factory: str | None = None
     function: str | None = None
+    code: Location | None = None  # the folder that a factory or function is found from
     weights: Location | None = None
     weights_key: str | None = None
     head: Annotated[tuple[pydantic.NonNegativeInt | str, ...], BeforeValidator(_listed)] = ()
@@ -98,6 +100,7 @@ class Model(Source, frozen=True):
     positive: Values
     output: Literal["logits", "probabilities"] = "logits"
     threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
+    record: Location | None = None  # of its retraining
 
     def _problems(self) -> Iterator[str]:
         yield from super()._problems()
@@ -164,9 +167,36 @@ class Test(Section, frozen=True):
         return [*self.set, *self.shift]
 
 
+EffectKind = Literal["controlled direct", "natural direct", "total"]
+
+
+class Prior(Section, frozen=True):
+    attribute: str
+    shape: Literal["none", "increasing", "decreasing", "curve"]
+    effect: EffectKind = "controlled direct"
+    curve: tuple[tuple[Value, float], ...] = ()  # settings, and the log-odds that each adds
+    reference: Value | None = None
+    tolerance: Annotated[float, Field(ge=0)] = 0.0
+
+    def _problems(self) -> Iterator[str]:
+        if (self.shape == "curve") != bool(self.curve):
+            yield 'shape = "curve" and curve = [[value, log-odds], ...] go together'
+        elif self.curve and len({spelling(x) for x, _ in self.curve}) < max(len(self.curve), 2):
+            yield "curve needs two or more points, each at its own value"
+
+
+class RetrainSettings(Section, frozen=True):
+    method: Literal["counterfactuals", "reweighting"] = "counterfactuals"
+    budget: Annotated[float, Field(ge=0, le=1)] = 0.01
+    penalty: Annotated[float, Field(gt=0)] | None = None
+    rows: Annotated[int, Field(ge=50)] | None = None
+    effort: Annotated[float, Field(gt=0, le=100)] = 1.0
+
+
 class GeneratorSettings(Section, frozen=True):
     effort: Annotated[float, Field(gt=0, le=100)] = 1.0
     size: Annotated[int, Field(ge=SMALLEST_SIDE, le=LARGEST_SIDE)] | None = None
+    seed: Seed | None = None
 
 
 class DiagnosticSettings(Section, frozen=True):
@@ -181,9 +211,11 @@ class Config(Section, frozen=True):
     model: Model | None = None  # fitting and generating need none
     attributes: Annotated[dict[str, Attribute], Field(min_length=1)]
     tests: tuple[Test, ...] = Field((), alias="test")
+    priors: tuple[Prior, ...] = Field((), alias="prior")
+    retrain: RetrainSettings = RetrainSettings()
     generator: GeneratorSettings = GeneratorSettings()
     diagnostics: DiagnosticSettings = DiagnosticSettings()
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    seed: Seed = 0
     _folder: Path = pydantic.PrivateAttr()
 
     def model_post_init(self, context: Any) -> None:
@@ -208,6 +240,10 @@ class Config(Section, frozen=True):
         for test in self.tests:
             for name in [*test.acted_on, *(name for name in test.where if name != label)]:
                 yield from self._outside_graph(name, f"the test {test.name!r} names")
+        for prior in self.priors:
+            yield from self._outside_graph(prior.attribute, "a prior names")
+            if prior.attribute == label:
+                yield f"a prior names {label!r}, which is the label. Name an attribute"
         if self.tests and all(test.accepted for test in self.tests):
             yield "every test is accepted, so none gives a verdict. Add one that does"
         if not self.attributes.keys() - {label}:

@@ -51,7 +51,8 @@ class Store:
         generator: Generator | None = None,
     ) -> None:
         self.root, self.dataset, self.device, self.generator = root, dataset, device, generator
-        self.effort, self.seed = config.generator.effort, config.seed
+        self.effort = config.generator.effort
+        self.seed = config.seed if config.generator.seed is None else config.generator.seed
         key = digest(ALGORITHM, dataset.digest, self.effort, self.seed)
         self.folder = root / f"fit-{key[:KEY_LENGTH]}"
 
@@ -80,6 +81,17 @@ class Store:
         parts = [name for name in PARTS if not self._file(name).exists()]
         folders = {self.folder / f"edit-{self._key(test)}": test for test in tests}
         return parts, [test for x, test in folders.items() if not (x / FIGURES).exists()]
+
+    @contextmanager
+    def workplace(self, key: str) -> Iterator[Path]:
+        """A private folder for a job's checkpoints, which stays until the job has finished."""
+        folder = self.folder / f"unfinished-{key[:KEY_LENGTH]}"
+        folder.mkdir(exist_ok=True)
+        with _lock(folder):
+            yield folder
+            for path in folder.glob("[!.]*"):
+                path.unlink()
+        shutil.rmtree(folder, ignore_errors=True)
 
     def plan(self, test: Test) -> Plan:
         return Plan.of(test, self.scm, self.dataset.audited.attributes, self.seed)

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from auditor.config import Config, Test, spelling
+from auditor.config import Config, Prior, Test, spelling
 from auditor.data.archive import Archive
 from auditor.data.columns import Columns, open_table, read_columns
 from auditor.data.encoding import Array
 from auditor.data.graph import causal_order
 from auditor.data.images import ImageArray, ImageFiles, Images
 from auditor.data.levels import codes_in
-from auditor.data.questions import default_tests, resolve_test
+from auditor.data.questions import default_tests, resolve_prior, resolve_test
 from auditor.data.rows import Rows
 from auditor.data.split import given_split, seeded_split
 from auditor.data.table import Table
@@ -34,6 +34,7 @@ class Dataset:
     audited: Rows
     left_out: dict[str, int]  # rows, by reason
     tests: list[Test]  # with each level spelled as in the table
+    priors: list[Prior]
 
     @cached_property
     def digest(self) -> str:
@@ -62,13 +63,16 @@ def load_dataset(
     data, problems = config.data, Problems()
     cells = open_table(config, table)
     columns = read_columns(config, cells, problems)
-    values, keys, tests = columns.values, columns.keys, []
+    values, keys, tests, priors = columns.values, columns.keys, [], []
     with problems.noted():
         graph = _graph(config)
     for test in config.tests:
         if {*test.acted_on, *test.where} <= {*values}:
             with problems.noted():
                 tests.append(resolve_test(test, values))
+    for prior in (prior for prior in config.priors if prior.attribute in values):
+        with problems.noted():
+            priors.append(resolve_prior(prior, values))
     with problems.noted():
         source = _images(config, cells, columns, images, thorough)
     subjects = pd.factorize(
@@ -96,7 +100,7 @@ def load_dataset(
         left_out["fitting row of an audited subject"] = shared
     defaults = default_tests(values[config.nodes][fitting], data.label)
     tests = tests or [resolve_test(test, values) for test in defaults]
-    return Dataset(cells, graph, data.label, side(fitting), side(audited), left_out, tests)
+    return Dataset(cells, graph, data.label, side(fitting), side(audited), left_out, tests, priors)
 
 
 def _images(

@@ -9,12 +9,12 @@ from typing import Literal
 import pandas as pd
 from torch import Tensor
 
-from auditor.config import Config, Test, Value, spelling
+from auditor.config import Config, Value, spelling
 from auditor.data.archive import Archive
 from auditor.data.dataset import Dataset
 from auditor.data.decoding import decode, strict_decoders
 from auditor.data.encoding import is_discrete
-from auditor.data.questions import resolve_test
+from auditor.data.questions import resolve_value
 from auditor.data.table import as_number
 from auditor.errors import InputError, listing, suggestion
 
@@ -70,8 +70,5 @@ def _typed(given: Mapping[str, Value], reference: pd.DataFrame) -> dict[str, Val
             raise InputError(f"{key!r} is no attribute. {suggestion(key, reference)}")
         if not is_discrete(reference[name]) and pd.isna(value := as_number(str(value))):
             raise InputError(f"{name} is continuous, but is given {given[key]!r}. Give a number.")
-        values[name] = value
-    try:
-        return resolve_test(Test(name="given", set=values), reference).set if values else {}
-    except InputError as error:
-        raise InputError(str(error).removeprefix("In the test 'given', ")) from error
+        values[name] = resolve_value(reference[name], value)
+    return values

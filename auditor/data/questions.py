@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from auditor.config import Range, Test, Value
+from auditor.config import Prior, Range, Test, Value
 from auditor.data.encoding import Array, is_discrete, is_ordered, positions
 from auditor.data.levels import level_named
 from auditor.errors import InputError, suggestion
@@ -59,6 +59,36 @@ def default_tests(attributes: pd.DataFrame, label: str | None) -> Iterator[Test]
                 yield Test(name=f"{name} = {level}", set={name: level})
 
 
+def resolve_prior(prior: Prior, columns: pd.DataFrame) -> Prior:
+    """The prior with each level spelled as in the table."""
+    name, column = prior.attribute, columns[prior.attribute]
+    if prior.shape in ("increasing", "decreasing") and not is_ordered(column):
+        raise InputError(
+            f'{name} has no order, so its prior cannot be {prior.shape}. Use kind = "ordinal".'
+        )
+
+    def value_of(value: Value) -> Value:
+        return resolve_value(column, value, f"In the prior for {name}, ")
+
+    curve = tuple((value_of(value), height) for value, height in prior.curve)
+    reference = None if prior.reference is None else value_of(prior.reference)
+    return prior.model_copy(update={"curve": curve, "reference": reference})
+
+
+def resolve_value(column: pd.Series, value: Value, context: str = "") -> Value:
+    if is_discrete(column):
+        levels = column.cat.categories
+        if (index := level_named(value, levels)) is None:
+            hint = suggestion(value, levels)
+            raise InputError(f"{context}{column.name} has no level {value!r}. {hint}")
+        return str(levels[index])
+    if isinstance(value, bool | str):
+        raise InputError(
+            f"{context}{column.name} is continuous, but is given {value!r}. Give a number, unquoted."
+        )
+    return float(value)
+
+
 def resolve_test(test: Test, columns: pd.DataFrame) -> Test:
     """The test with each level spelled as in the table."""
 
@@ -66,15 +96,7 @@ def resolve_test(test: Test, columns: pd.DataFrame) -> Test:
         return InputError(f"In the test {test.name!r}, {problem}")
 
     def value_of(name: str, value: Value) -> Value:
-        if is_discrete(columns[name]):
-            levels = columns[name].cat.categories
-            index = level_named(value, levels)
-            if index is None:
-                raise refuse(f"{name} has no level {value!r}. {suggestion(value, levels)}")
-            return str(levels[index])
-        if isinstance(value, bool | str):
-            raise refuse(f"{name} is continuous, but is given {value!r}. Give a number, unquoted.")
-        return float(value)
+        return resolve_value(columns[name], value, f"In the test {test.name!r}, ")
 
     def condition_of(name: str, given: Range | tuple[Value, ...]) -> Range | tuple[Value, ...]:
         if not isinstance(given, Range):

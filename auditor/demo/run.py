@@ -17,7 +17,7 @@ from auditor.demo.digits import Digits
 from auditor.demo.network import build
 from auditor.device import Device, repeatable
 from auditor.files import output_folder, refuse_clashes
-from auditor.pipeline import audit
+from auditor.pipeline.auditing import audit
 from auditor.progress import say
 from auditor.report.render import REPORTED
 from auditor.results import Results

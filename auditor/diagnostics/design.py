@@ -11,13 +11,13 @@ import pandas as pd
 from auditor.config import Test
 from auditor.counterfactual.action import AttributeSCM
 from auditor.data.dataset import Dataset
-from auditor.data.encoding import is_discrete, is_ordered, positions
+from auditor.data.encoding import positions
+from auditor.diagnostics.dials import Dial, Setting, dials_of
+from auditor.diagnostics.shaped import Shaped
 
-GRID, MOST_LEVELS, MOST_CONTRASTS = 7, 8, 3
 FEWEST_ROWS, MOST_ROWS = 48, 1000
 RENDERINGS = 11_000  # at 64 px, for 4,000 fitting rows
 SWEPT_SHARE = 0.2  # of the sample, for the versions in which all attributes but one change
-Setting = str | float
 
 
 @dataclass(frozen=True)
@@ -26,54 +26,18 @@ class Version:
     guide: Test | None  # sets the edit's strength
 
 
-@dataclass(frozen=True)
-class Dial:
-    """An attribute, and the settings at which it is tried."""
-
-    name: str
-    settings: list[Setting]  # in order, if it has one
-    is_ordered: bool
-    contrasts: list[tuple[Setting, Setting]]  # from a reference to another setting
-    mediators: list[str]
-
-    @property
-    def checked(self) -> list[Setting]:
-        """The settings whose edits are inspected, and between which its effect is taken."""
-        return list(self.contrasts[0]) if self.is_ordered else self.settings
-
-    def guide(self, setting: Setting) -> Test:
-        # One strength for a whole curve, so that it has no steps of our making.
-        return Test(
-            name=self.name, set={self.name: self.checked[1] if self.is_ordered else setting}
-        )
-
-
-def dials_of(dataset: Dataset) -> list[Dial]:
-    dials = []
-    for name, column in dataset.fitting.attributes.items():
-        if name == dataset.label:
-            continue
-        settings = _settings(column)
-        if not is_discrete(column):
-            inner = len(settings) // 4
-            contrasts = [(settings[inner], settings[-1 - inner])]
-        elif is_ordered(column) or len(settings) == 2:
-            contrasts = [(settings[0], settings[-1])]
-        else:
-            first, *others = column.value_counts().index[: min(len(settings), MOST_CONTRASTS + 1)]
-            contrasts = [(first, other) for other in others]
-        mediators = sorted(dataset.graph.successors(name))
-        dials.append(Dial(name, settings, is_ordered(column), contrasts, mediators))
-    return dials
-
-
 class Design:
     """`versions` are keyed by their kind, their attribute and what else tells them apart."""
 
-    def __init__(self, dials: list[Dial], scm: AttributeSCM, real: pd.DataFrame, seed: int) -> None:
-        self.dials, self.scm, self.real, self.seed = dials, scm, real, seed
+    def __init__(self, dataset: Dataset, scm: AttributeSCM, real: pd.DataFrame, seed: int) -> None:
+        self.dials, self.scm, self.real, self.seed = dials_of(dataset), scm, real, seed
         self.swept = np.arange(len(real)) < max(SWEPT_SHARE * len(real), FEWEST_ROWS / 2)
-        self.versions = {key: each for dial in dials for key, each in self._versions(dial)}
+        self.versions = {key: each for dial in self.dials for key, each in self._versions(dial)}
+        self.shaped = [Shaped.of(prior, self.dials, real) for prior in dataset.priors]
+        for place, each in enumerate(self.shaped):
+            for setting in each.settings:
+                targets = each.targets(scm, real, setting, seed)
+                self.versions["prior", place, setting] = Version(targets, each.guide)
 
     def renderings(self) -> int:
         distinct = {
@@ -89,10 +53,7 @@ class Design:
         column = self.real[dial.name]
         settings = pd.Series(dial.settings, dtype=column.dtype, name=dial.name)
         distances = positions(settings).astype(float) - positions(column)[:, None]
-        if dial.is_ordered:
-            chosen = np.abs(distances).argmax(1)
-        else:
-            chosen = (distances > 0).argmax(1)
+        chosen = (np.abs(distances) if dial.is_ordered else distances > 0).argmax(1)
         return settings[chosen].set_axis(column.index)
 
     def _versions(self, dial: Dial) -> Iterator[tuple[tuple[Any, ...], Version]]:
@@ -132,24 +93,8 @@ def sample_size(dataset: Dataset, scm: AttributeSCM, effort: float) -> int:
     """As many rows as keep the diagnostics a small part of a first audit's time."""
     audited = dataset.audited
     pilot = audited.attributes.iloc[audited.sample(200)]
-    per_row = 1 + Design(dials_of(dataset), scm, pilot, 0).renderings() / len(pilot)
+    per_row = 1 + Design(dataset, scm, pilot, 0).renderings() / len(pilot)
     by_size = min(1.5, (64**2 / math.prod(audited.shape[1:])) ** 0.75)
     by_fit = min(effort, 1) * min(1.5, (len(dataset.fitting) / 4000) ** 0.5)
     rows = np.clip(RENDERINGS * by_size * by_fit / per_row, FEWEST_ROWS, MOST_ROWS)
     return min(int(float(f"{rows:.2g}")), len(audited))
-
-
-def _settings(column: pd.Series) -> list[Setting]:
-    if is_discrete(column):
-        counts = column.value_counts()
-        seen = [level for level in column.cat.categories if counts[level]]
-        common = [level for level in seen if counts[level] >= 0.01 * len(column)]
-        common = common if len(common) > 1 else seen
-        if is_ordered(column):
-            places = np.linspace(0, len(common) - 1, min(len(common), MOST_LEVELS))
-            return [common[round(place)] for place in places]
-        return [level for level in common if level in counts.index[:MOST_LEVELS]]
-    low, high = column.quantile([0.02, 0.98])
-    low, high = (low, high) if low < high else (column.min(), column.max())
-    digits = 2 - math.floor(math.log10(high - low))
-    return sorted({round(float(each), digits) for each in np.linspace(low, high, GRID)})

@@ -16,6 +16,7 @@ from auditor.counterfactual.store import Store
 from auditor.data.encoding import Array
 from auditor.diagnostics import attention, effects
 from auditor.diagnostics.lanes import lanes
+from auditor.diagnostics.priors import prior_distances
 from auditor.diagnostics.saliency import Saliency, Seen
 from auditor.diagnostics.study import Study, open_study
 from auditor.diagnostics.tangles import tangles
@@ -29,6 +30,7 @@ from auditor.results import (
     Lanes,
     Mediations,
     Part,
+    PriorDistances,
     Tangles,
 )
 
@@ -58,6 +60,7 @@ class Diagnostician(ExitStack):
             effects=self._attempt(Effects, self._effects),
             ace=self._attempt(DoseResponses, self._ace),
             mediation=self._attempt(Mediations, self._mediation),
+            priors=self._attempt(PriorDistances, self._priors),
             attention=self._attempt(Attention, lambda: self._attention(all_edits)),
             features=self._attempt(Tangles, self._tangles),
             generator=self._attempt(Lanes, lambda: _sized(lanes(self._study), self._study.sample)),
@@ -109,6 +112,12 @@ class Diagnostician(ExitStack):
         if not (paths := tuple(effects.mediations(self._study, self._scores))):
             return Mediations(reason="no attribute has a descendant in the graph")
         return Mediations(n=len(self._study.sample), paths=paths)
+
+    def _priors(self) -> PriorDistances:
+        if not self.store.dataset.priors:
+            return PriorDistances(reason="the configuration states no prior")
+        found = tuple(prior_distances(self._study, self._scores))
+        return PriorDistances(n=len(self._study.sample), attributes=found)
 
     def _attention(self, all_edits: Sequence[Edits | None]) -> Attention:
         (saliency, sample, seen), rows = self._seen, self.audited

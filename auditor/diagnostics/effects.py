@@ -11,7 +11,7 @@ from auditor.bias.generator_error import widening_for
 from auditor.data.encoding import Array
 from auditor.data.questions import shown
 from auditor.diagnostics.ace import mean_over_range
-from auditor.diagnostics.design import Dial, Setting
+from auditor.diagnostics.dials import Dial, Setting
 from auditor.diagnostics.study import Study
 from auditor.results import DosePoint, DoseResponse, Effect, Mediation
 

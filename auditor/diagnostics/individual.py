@@ -16,7 +16,7 @@ from auditor.counterfactual.store import Store
 from auditor.data.encoding import Array, is_discrete, positions
 from auditor.data.person import Person
 from auditor.data.questions import shown
-from auditor.diagnostics.design import Dial, Setting
+from auditor.diagnostics.dials import Dial, Setting
 from auditor.diagnostics.saliency import Saliency
 from auditor.diagnostics.study import Study
 from auditor.probes.expectation import reach
@@ -57,7 +57,7 @@ def explain_person(
         positive=tuple(map(str, classifier.settings.positive)),
         score=case.before.score[0],
         threshold=classifier.settings.threshold,
-        attributes={name: shown(column.iloc[0]) for name, column in case.real.items()},
+        attributes={name: shown(_rounded(column.iloc[0])) for name, column in case.real.items()},
         sources={name: person.origins.get(name, "estimated") for name in case.real},
         was_fitted_on=person.was_fitted_on,
         changes=tuple(change for change, _ in tried),
@@ -104,11 +104,12 @@ class _Case:
         change = Change(
             attribute=name,
             value=shown(setting),
+            place=positions(targets[name])[0],
             follows={x: shown(_rounded(targets[x].iloc[0])) for x in moved},
             decision=self.classifier.classes[after.predicted[0]],
             score=after.score[0],
             alters=after.predicted[0] != self.before.predicted[0],
-            trust=grade if trust.is_visible else "unseen",
+            trust=grade if trust.is_visible else "unseen",  # type: ignore[arg-type]
             doubts=trust.doubts or tuple(limits),
         )
         return change, edit[0]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.data.encoding import Array, is_discrete, positions
-from auditor.diagnostics.design import Dial
+from auditor.diagnostics.dials import Dial
 from auditor.diagnostics.disentanglement import generativeness_of
 from auditor.diagnostics.study import Study
 from auditor.probes.probe import Readings

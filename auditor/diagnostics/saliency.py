@@ -65,14 +65,8 @@ class Saliency:
 
     def _log_odds(self, classes: list[bool] | None = None) -> Score:
         """The same for one logit, several, or probabilities."""
-        settings = self.classifier.settings
-        marked = torch.tensor(classes or settings.is_positive)
-
-        def score(outputs: Tensor) -> Tensor:
-            logits = as_logits(outputs.float(), settings)
-            return logits[:, marked].logsumexp(1) - logits[:, ~marked].logsumexp(1)
-
-        return score
+        model = self.classifier
+        return lambda outputs: model.log_odds(as_logits(outputs.float(), model.settings), classes)
 
     def _find_window(self, shape: torch.Size) -> tuple[slice, slice]:
         """The part of an image that the model's preparation keeps, found by sending it ramps."""

@@ -18,7 +18,8 @@ from auditor.counterfactual.edits import Edits
 from auditor.counterfactual.store import Store
 from auditor.data.encoding import Array
 from auditor.data.rows import Rows
-from auditor.diagnostics.design import Design, Dial, Setting, dials_of, sample_size
+from auditor.diagnostics.design import Design, sample_size
+from auditor.diagnostics.dials import Dial, Setting
 from auditor.probes.probe import Readings
 from auditor.results import Estimate
 
@@ -76,7 +77,7 @@ class Study:
 
     def scores(self, classifier: Classifier, before: Decisions) -> dict[tuple[Any, ...], Array]:
         """The model's score on each version. `before` has its decisions on all audited rows."""
-        real = Decisions(*(each[self.sample] for each in vars(before).values()))
+        real = before[self.sample]
         wanted = {key: edits for key, edits in self.edits.items() if key[0] != "others"}
         distinct = {id(edits): edits for edits in wanted.values()}
         decided = decide_edits(classifier, self.rows, real, list(distinct.values()))
@@ -116,7 +117,7 @@ def open_study(store: Store, inspector: Inspector, size: int | None) -> Iterator
     # In random order, so that any first part of it is a random sample too.
     sample = np.random.default_rng(store.seed).permutation(len(dataset.audited))[:size]
     rows = dataset.audited.only(sample)
-    design = Design(dials_of(dataset), store.scm, rows.attributes, store.seed)
+    design = Design(dataset, store.scm, rows.attributes, store.seed)
     versions = [(each.targets, each.guide) for each in design.versions.values()]
     with store.renderings(rows, versions) as edits:
         yield Study(sample, rows, design, dict(zip(design.versions, edits, strict=True)), inspector)

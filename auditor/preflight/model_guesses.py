@@ -1,6 +1,5 @@
 """What an unknown model probably is, and which column it predicts."""
 
-import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,6 +17,7 @@ from auditor.classifier.classifier import Runner
 from auditor.classifier.formats.exported import saved_as
 from auditor.classifier.network import Network
 from auditor.config import Source, spelling
+from auditor.config.writing import path_from
 from auditor.data.encoding import Array, positions
 from auditor.data.images import Pictures
 from auditor.data.levels import level_named
@@ -72,14 +72,14 @@ def guess_source(model: str, weights: Path | None) -> dict[str, Any]:
 
 
 def relative_to(folder: Path, entries: Mapping[str, Any]) -> dict[str, Any]:
-    def moved(path: Path | str) -> str:
-        return Path(
-            os.path.relpath(Path(path).parent.resolve() / Path(path).name, folder.resolve())
-        ).as_posix()
-
-    found = {key: moved(each) if isinstance(each, Path) else each for key, each in entries.items()}
+    found = {
+        key: path_from(folder, each) if isinstance(each, Path) else each
+        for key, each in entries.items()
+    }
     file, _, name = entries.get("factory", "").rpartition(":")
-    return found | ({"factory": f"{moved(file)}:{name}"} if file.endswith(".py") else {})
+    return found | (
+        {"factory": f"{path_from(folder, Path(file))}:{name}"} if file.endswith(".py") else {}
+    )
 
 
 def try_inputs(

@@ -56,7 +56,7 @@ def route(path: Mediation) -> str:
 
 
 def decisive(explanation: Explanation) -> list[int]:
-    """Of each attribute's changes, the nearest that alters the decision; or each level that does."""
+    """For each attribute, the nearest change that leads to each other decision."""
     places: dict[tuple[str, str], int] = {}
     for place, change in enumerate(explanation.changes):
         if change.alters and change.trust != "unseen":
@@ -66,7 +66,7 @@ def decisive(explanation: Explanation) -> list[int]:
 
 def tried(explanation: Explanation) -> dict[str, list[Change]]:
     by_attribute: dict[str, list[Change]] = {}
-    for change in explanation.changes:
+    for change in sorted(explanation.changes, key=lambda each: (each.attribute, each.place)):
         by_attribute.setdefault(change.attribute, []).append(change)
     return by_attribute
 

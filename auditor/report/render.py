@@ -11,11 +11,15 @@ import jinja2
 from auditor.files import as_spreadsheet_text
 from auditor.report import diagnosis, figures, views, wording
 from auditor.report.pictures import Annex, Picture
-from auditor.results import Explanation, Results
+from auditor.results import Explanation, Results, Retraining
 
 REPORTED = (
     *("results.json", "report.html", "report.pdf"),
     *("pictures.html", "pictures.pdf", "pictures.csv"),
+)
+RETRAINED = (
+    *("retraining.json", "report.html", "report.pdf", "audit.toml", "before", "after"),
+    *("model.safetensors", "model.pt2", "model.pt", "model"),
 )
 EXPLAINED = ("explanation.json", "explanation.html", "explanation.pdf")
 NO_PANGO = (
@@ -49,6 +53,10 @@ def write_annex(results: Results, annex: Annex, folder: Path) -> None:
         table = annex.effects.sort_index().round(4).rename(columns=as_spreadsheet_text)
         table.to_csv(folder / "pictures.csv", index_label="row")
     _keep_private(folder, "pictures")
+
+
+def write_retraining(record: Retraining, folder: Path) -> None:
+    record.save(folder / "retraining.json")
 
 
 def write_explanation(

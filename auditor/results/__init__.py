@@ -15,9 +15,8 @@ from auditor.results.audit import (
     Provenance,
     Results,
     TestResult,
-    Verdict,
 )
-from auditor.results.base import Document, Estimate, Record
+from auditor.results.base import Document, Estimate, Record, Verdict
 from auditor.results.diagnostics import (
     Attention,
     Baselined,
@@ -36,10 +35,22 @@ from auditor.results.diagnostics import (
     Mediation,
     Mediations,
     Part,
+    PriorDistance,
+    PriorDistances,
+    PriorPoint,
     Tangle,
     Tangles,
 )
 from auditor.results.explanation import Change, Explanation
+from auditor.results.mitigation import (
+    Comparison,
+    FigurePair,
+    Retraining,
+    Side,
+    Standing,
+    TestPair,
+    Trial,
+)
 
 __all__ = [
     "Attention",
@@ -47,6 +58,7 @@ __all__ = [
     "Change",
     "Check",
     "ClassFlip",
+    "Comparison",
     "Contrast",
     "Control",
     "DataSummary",
@@ -60,6 +72,7 @@ __all__ = [
     "Effects",
     "Estimate",
     "Explanation",
+    "FigurePair",
     "Flips",
     "Grid",
     "Group",
@@ -73,12 +86,20 @@ __all__ = [
     "ModelSummary",
     "Node",
     "Part",
+    "PriorDistance",
+    "PriorDistances",
+    "PriorPoint",
     "ProbeError",
     "Provenance",
     "Record",
     "Results",
+    "Retraining",
+    "Side",
+    "Standing",
     "Tangle",
     "Tangles",
+    "TestPair",
     "TestResult",
+    "Trial",
     "Verdict",
 ]

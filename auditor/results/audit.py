@@ -2,10 +2,9 @@
 
 from typing import Literal
 
-from auditor.results.base import Document, Estimate, Record
+from auditor.results.base import Document, Estimate, Record, Verdict
 from auditor.results.diagnostics import Diagnostics
-
-Verdict = Literal["pass", "fail", "inconclusive"]
+from auditor.results.mitigation import Retraining
 
 
 class Flips(Record, frozen=True):
@@ -138,6 +137,7 @@ class Results(Document, frozen=True):
     judge: tuple[ProbeError, ...]
     missing_edges: tuple[MissingEdge, ...]
     diagnostics: Diagnostics | None = None
+    mitigation: Retraining | None = None
     data: DataSummary
     model: ModelSummary
     provenance: Provenance

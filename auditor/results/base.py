@@ -1,11 +1,13 @@
 """What all results are made of."""
 
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import pydantic
 
 from auditor.errors import InputError
+
+Verdict = Literal["pass", "fail", "inconclusive"]
 
 
 class Record(pydantic.BaseModel, frozen=True, allow_inf_nan=False):

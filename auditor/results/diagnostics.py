@@ -65,6 +65,28 @@ class Mediations(Part, frozen=True):
     paths: tuple[Mediation, ...] = ()
 
 
+class PriorPoint(Record, frozen=True):
+    """Mean log-odds, less those at the first setting."""
+
+    value: str
+    measured: float
+    wanted: float | None  # a monotone prior names no height
+
+
+class PriorDistance(Record, frozen=True):
+    attribute: str
+    shape: str
+    effect: str
+    tolerance: float
+    distance: Estimate  # in log-odds
+    points: tuple[PriorPoint, ...]
+    doubts: tuple[str, ...]
+
+
+class PriorDistances(Part, frozen=True):
+    attributes: tuple[PriorDistance, ...] = ()
+
+
 class GroupMap(Record, frozen=True):
     attribute: str
     value: str
@@ -129,6 +151,7 @@ class Diagnostics(Record, frozen=True):
     effects: Effects
     ace: DoseResponses
     mediation: Mediations
+    priors: PriorDistances
     attention: Attention
     features: Tangles
     generator: Lanes

@@ -8,6 +8,7 @@ from auditor.results.base import Document, Record
 class Change(Record, frozen=True):
     attribute: str
     value: str
+    place: float  # the value, or the index of the level
     follows: dict[str, str]  # the descendants that change with it
     decision: str
     score: float

@@ -1,5 +1,6 @@
 """Programs that torch saved: torch.export's .pt2, and TorchScript."""
 
+import io
 import logging
 import os
 import warnings
@@ -24,6 +25,7 @@ from auditor.classifier.network import (
     input_defaults,
 )
 from auditor.errors import InputError
+from auditor.files import write_whole
 
 
 class Exported(nn.Module):
@@ -78,12 +80,33 @@ def from_exported(path: Path, device: str) -> Network:
         input_defaults(module.shape),
         batch=module.batch,
         tap=lambda: TorchTap(module.graph),
+        save=_save_exported,
     )
 
 
 def from_torchscript(path: Path, device: str) -> Network:
     with _quietly(), blaming(path, HOW_TO_EXPORT):
-        return Network(torch.jit.load(path, device), path.name, fingerprint([path]))
+        return Network(
+            torch.jit.load(path, device), path.name, fingerprint([path]), save=_save_torchscript
+        )
+
+
+def _save_exported(module: nn.Module, folder: Path) -> dict[str, Path]:
+    assert isinstance(module, Exported)
+    module.program.state_dict.update(module.graph.state_dict(keep_vars=True))
+    content = io.BytesIO()
+    with _quietly():
+        torch.export.save(module.program, content)
+    write_whole(folder / "model.pt2", content.getbuffer())
+    return {"path": folder / "model.pt2"}
+
+
+def _save_torchscript(module: nn.Module, folder: Path) -> dict[str, Path]:
+    content = io.BytesIO()
+    with _quietly():
+        torch.jit.save(module, content)
+    write_whole(folder / "model.pt", content.getbuffer())
+    return {"path": folder / "model.pt"}
 
 
 @contextmanager

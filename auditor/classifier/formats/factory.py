@@ -12,7 +12,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from auditor.classifier.formats.weights import load_weights, weights_for
+from auditor.classifier.formats.weights import load_weights, save_weights, weights_for
 from auditor.classifier.network import Network, blaming, fingerprint
 from auditor.device import repeatable
 from auditor.errors import InputError, suggestion
@@ -39,7 +39,7 @@ def from_memory(model: AnyModel) -> Network:
         )
     module = model if isinstance(model, nn.Module) else Function(model)
     name = getattr(model, "__name__", type(model).__name__)
-    return Network(module, name, fingerprint([], module))
+    return Network(module, name, fingerprint([], module), save=save_weights)
 
 
 def from_code(
@@ -77,7 +77,12 @@ def from_code(
     files = sorted({*sources, Path(inspect.getfile(code)).resolve()}, key=lambda each: each.name)
     if weights:
         load_weights(module, weights_for(module, weights, weights_key), weights)
-    return Network(module, weights.name if weights else name, fingerprint(files, module))
+    return Network(
+        module,
+        weights.name if weights else name,
+        fingerprint(files, module),
+        save=save_weights if is_factory else None,
+    )
 
 
 @contextmanager

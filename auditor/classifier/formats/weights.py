@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from auditor.errors import InputError, listing, suggestion
+from auditor.files import write_whole
 
 State = dict[str, Tensor]
 WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")  # DataParallel's and torch.compile's
@@ -99,6 +100,14 @@ def fine_tuned(build: Callable[[int], nn.Module], path: Path, key: str | None) -
     state = weights_for(outline, path, key)
     last = list(outline.state_dict())[-1]
     return load_weights(build(len(state[last]) if last in state else 2), state, path)
+
+
+def save_weights(module: nn.Module, folder: Path) -> dict[str, Path]:
+    state = {
+        key: each.detach().cpu().clone().contiguous() for key, each in module.state_dict().items()
+    }
+    write_whole(folder / "model.safetensors", save(state, {"format": "pt"}))
+    return {"weights": folder / "model.safetensors"}
 
 
 def _read(path: Path) -> object:

@@ -1,6 +1,7 @@
 """Stock architectures: timm and Hugging Face models by hub name or folder, and torchvision's."""
 
 import json
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
@@ -12,7 +13,7 @@ import torchvision
 from torch import Tensor, nn
 from torchvision.transforms.functional import to_pil_image
 
-from auditor.classifier.formats.weights import fine_tuned, read_states, under_names
+from auditor.classifier.formats.weights import fine_tuned, read_states, save_weights, under_names
 from auditor.classifier.network import Network, blaming, fingerprint
 from auditor.errors import InputError, suggestion
 
@@ -35,16 +36,28 @@ def from_folder(folder: Path, weights: Path | None, key: str | None) -> Network:
         load = _timm if "pretrained_cfg" in config and "model_type" not in config else _transformers
         network = load(folder, config, weights, key)
     files = sorted(folder.glob("*config.json"))
-    return replace(
-        network, name=(weights or folder.resolve()).name, digest=fingerprint(files, network.module)
-    )
+
+    def save_folder(module: nn.Module, parent: Path) -> dict[str, Path]:
+        (copy := parent / "model").mkdir()
+        if load is _timm:
+            save_weights(module, copy)
+        else:
+            module.save_pretrained(copy)  # type: ignore[operator]
+        for file in files:
+            shutil.copyfile(file, copy / file.name)
+        return {"path": copy}
+
+    name, digest = (weights or folder.resolve()).name, fingerprint(files, network.module)
+    return replace(network, name=name, digest=digest, save=save_weights if weights else save_folder)
 
 
 def from_torchvision(name: str, weights: Path, key: str | None) -> Network:
     if name not in (known := torchvision.models.list_models(torchvision.models)):
         raise InputError(f"torchvision has no architecture {name!r}. {suggestion(name, known)}")
     module = fine_tuned(lambda outputs: _torchvision(name, outputs), weights, key)
-    return Network(module, weights.name, fingerprint([], module), {"channels": 3})
+    return Network(
+        module, weights.name, fingerprint([], module), {"channels": 3}, save=save_weights
+    )
 
 
 def architectures_like(weights: Path) -> Iterator[str]:

@@ -13,9 +13,9 @@ from auditor.data.dataset import Dataset
 from auditor.data.doubts import doubts_about
 from auditor.data.encoding import Array
 from auditor.data.graph import causal_order
-from auditor.errors import listing
+from auditor.errors import InputError, listing
 from auditor.files import digest
-from auditor.results import DataSummary, MissingEdge, Node, Provenance
+from auditor.results import DataSummary, MissingEdge, Node, Provenance, Results, Retraining
 
 ROWS_NAMED = 5  # in a warning; `check` names more
 
@@ -35,6 +35,31 @@ def warnings_about(
             f"The table shows dependencies that the graph leaves out: {pairs}. An edit holds the "
             "other attribute fixed; if one causes the other, add it as a parent."
         )
+
+
+def retraining_of(classifier: Classifier) -> Retraining | None:
+    """The record of how the model was made, if the config names one."""
+    if not (path := classifier.settings.record):
+        return None
+    record = Retraining.load(path)
+    if not record.comparison or record.comparison.after.model_hash != classifier.digest:
+        raise InputError(f"{path} is the record of another model. Remove model.record.")
+    return record
+
+
+def suspect_flips(
+    before: Results | None, record: Retraining | None, store: Store
+) -> dict[str, float]:
+    """By test, the flips of a model that was then retrained on this very generator's edits."""
+    if before:
+        return {test.name: test.flip_rate.estimate or 0 for test in before.tests}
+    if not record or not record.comparison or not record.penalty:
+        return {}
+    store.fit()
+    if record.hashes["generator"] != store.generator_digest():
+        return {}
+    flips = {x.name: x.before.flip_rate.estimate or 0 for x in record.comparison.tests if x.before}
+    return {test.name: flips.get(test.name, max(flips.values())) for test in store.dataset.tests}
 
 
 def data_summary(config: Config, dataset: Dataset) -> DataSummary:
@@ -60,7 +85,7 @@ def data_summary(config: Config, dataset: Dataset) -> DataSummary:
 
 
 def provenance(config: Config, classifier: Classifier, store: Store) -> Provenance:
-    paths = {"data": {"images", "table"}, "model": {"weights", "path"}}
+    paths = {"data": {"images", "table"}, "model": {"weights", "path", "code", "record"}}
     return Provenance(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         seed=config.seed,

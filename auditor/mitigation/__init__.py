@@ -1,0 +1,1 @@
+"""Retraining a copy of the classifier against its bias."""

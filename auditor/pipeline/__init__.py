@@ -1,0 +1,1 @@
+"""The jobs, each readable from top to bottom."""

@@ -1,0 +1,51 @@
+"""One person's explanation."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from auditor.bias.checks import Inspector
+from auditor.classifier.formats.factory import AnyModel
+from auditor.config import ConfigSource, Value, load_config
+from auditor.counterfactual.abduction import Generator
+from auditor.data.person import find_person
+from auditor.diagnostics.individual import explain_person
+from auditor.diagnostics.study import open_study
+from auditor.pipeline.annex import pictures_of
+from auditor.pipeline.opening import Folder, Pixels, open_classifier, open_store, staging
+from auditor.report.render import (
+    EXPLAINED,
+    write_explanation,
+)
+from auditor.results import Explanation
+
+
+def explain(
+    config: ConfigSource,
+    image: Path | str,
+    out: Folder | None = None,
+    *,
+    attributes: Mapping[str, Value] | None = None,
+    model: AnyModel | None = None,
+    table: pd.DataFrame | None = None,
+    images: Pixels | None = None,
+    generator: Generator | None = None,
+    cache: Folder | None = None,
+    overwrite: bool = False,
+) -> Explanation:
+    """Explain one decision to the person concerned, in a page that holds nobody else's data.
+
+    `image` is a file, or a name in the table. `attributes` stand in for those in its row.
+    """
+    config = load_config(config)
+    with staging(out, EXPLAINED, overwrite) as staged:
+        store = open_store(config, table, images, cache, generator)
+        person = find_person(store.dataset, config, image, attributes or {})
+        classifier = open_classifier(config, store, model)
+        inspector = Inspector.of(store.dataset, store.real_readings(), config.seed)
+        with open_study(store, inspector, config.diagnostics.rows) as study:
+            found = explain_person(person, store, study, classifier, config.diagnostics)
+        if staged:
+            write_explanation(found.explanation, *pictures_of(found), staged)
+    return found.explanation

@@ -1,0 +1,57 @@
+"""What every job starts with."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+import pandas as pd
+from torch import Tensor
+
+from auditor.classifier.classifier import Classifier
+from auditor.classifier.formats.factory import AnyModel
+from auditor.classifier.loading import load_classifier
+from auditor.classifier.vetting import SAMPLE
+from auditor.config import Config
+from auditor.counterfactual.abduction import Generator
+from auditor.counterfactual.store import Store, store_root
+from auditor.data.dataset import load_dataset
+from auditor.data.encoding import Array
+from auditor.device import choose_device
+from auditor.files import output_folder
+from auditor.progress import say
+from auditor.report.render import (
+    NO_PANGO,
+    can_write_pdf,
+)
+
+Folder = Path | str
+Pixels = Array | Tensor
+
+
+def staging(
+    out: Folder | None, names: Sequence[str], overwrite: bool
+) -> AbstractContextManager[Path | None]:
+    if out is None:
+        return nullcontext()
+    if not can_write_pdf():
+        say(f"Warning: {NO_PANGO}")
+    return output_folder(Path(out), names, overwrite=overwrite)
+
+
+def open_store(
+    config: Config,
+    table: pd.DataFrame | None,
+    images: Pixels | None,
+    cache: Folder | None,
+    generator: Generator | None = None,
+) -> Store:
+    device, dataset = choose_device(), load_dataset(config, table=table, images=images)
+    say(f"{len(dataset.fitting):,} rows to fit on and {len(dataset.audited):,} to audit ({device})")
+    for reason, count in dataset.left_out.items():
+        say(f"Left out {count:,}: {reason}")
+    dataset.audited.images  # noqa: B018 - a corrupt image must stop the job before any fitting
+    return Store(store_root(config, cache), dataset, config, device, generator)
+
+
+def open_classifier(config: Config, store: Store, model: AnyModel | None) -> Classifier:
+    return load_classifier(config, store.device, store.dataset.audited.some_images(SAMPLE), model)

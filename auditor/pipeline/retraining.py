@@ -1,0 +1,185 @@
+"""Retraining, between an audit before and an audit after."""
+
+import copy
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from torch import nn
+
+from auditor.bias.resampling import Resampler, interval
+from auditor.bias.scoring import decide_real
+from auditor.checkpoints import Checkpoint
+from auditor.classifier.classifier import Classifier
+from auditor.classifier.vetting import SAMPLE
+from auditor.config import Config, ConfigSource, Test, load_config
+from auditor.config.writing import config_text, with_entries
+from auditor.counterfactual.abduction import Generator
+from auditor.counterfactual.store import Store
+from auditor.errors import InputError, suggestion
+from auditor.files import digest
+from auditor.mitigation.lessons import Lessons, open_lessons
+from auditor.mitigation.search import search
+from auditor.mitigation.student import Student
+from auditor.mitigation.weights import independence_weights
+from auditor.pipeline.auditing import run_audit
+from auditor.pipeline.opening import Folder, Pixels, open_classifier, open_store, staging
+from auditor.report.comparison import compare_results
+from auditor.report.render import RETRAINED, write_retraining
+from auditor.results import Estimate, FigurePair, Results, Retraining
+
+
+def retrain(
+    config: ConfigSource,
+    out: Folder,
+    *,
+    tests: Sequence[str] = (),
+    budget: float | None = None,
+    method: Literal["counterfactuals", "reweighting"] | None = None,
+    fresh_generator: bool = False,
+    model: nn.Module | None = None,
+    table: pd.DataFrame | None = None,
+    images: Pixels | None = None,
+    generator: Generator | None = None,
+    cache: Folder | None = None,
+    overwrite: bool = False,
+) -> Retraining:
+    """Fine-tune a copy of the classifier against the named tests, or else the failing ones.
+
+    `out` gets the model, an audit.toml for it, and the before/after report. With
+    `fresh_generator`, both audits use a second generator, which takes the time of a fit.
+    """
+    config = with_entries(load_config(config), retrain={"budget": budget, "method": method})
+    _refuse_replacing_inputs(config, Path(out))
+    with staging(out, RETRAINED, overwrite) as staged:
+        assert staged
+        store = open_store(config, table, images, cache, generator)
+        named = _named(tests, store.dataset.tests)
+        original = open_classifier(config, store, model)
+        student = Student(
+            open_classifier(config, store, copy.deepcopy(model)),
+            store.device,
+            store.dataset.audited.some_images(SAMPLE),
+        )
+        successor = with_entries(config, generator={"seed": (store.seed + 1) % 2**31})
+        referee = (
+            Store(store.root, store.dataset, successor, store.device) if fresh_generator else store
+        )
+        # Only the distances from priors need the diagnostics.
+        brief = with_entries(config, diagnostics={"enabled": bool(config.priors)})
+        before = run_audit(brief, original, referee)[0]
+        covered = named or _failing(before, store)
+
+        settings = config.retrain
+        key = digest(original.digest, *(x.model_dump(mode="json") for x in (config, *covered)))
+        with (
+            open_lessons(store, config, original, covered) as lessons,
+            store.workplace(key) as work,
+        ):
+            found = search(student, lessons, settings, config.seed, Checkpoint(work))
+            record = Retraining(
+                created=datetime.now(UTC).isoformat(timespec="seconds"),
+                original=original.name,
+                method=settings.method,
+                tests=tuple(test.name for test in covered),
+                priors=tuple(prior.attribute for prior in config.priors),
+                budget=settings.budget,
+                has_label=lessons.has_label,
+                training_rows=(~lessons.is_validation).sum(),
+                paired_rows=(~lessons.is_validation[: len(lessons.paired)]).sum(),
+                validation_rows=lessons.is_validation.sum(),
+                steps=student.steps(settings.effort),
+                seed=config.seed,
+                trials=found.trials,
+                penalty=found.chosen.penalty if found.chosen else None,
+                has_fresh_generator=fresh_generator,
+                hashes=before.provenance.hashes | {"generator": store.generator_digest()},
+                versions=before.provenance.versions,
+            )
+            _save(before, staged / "before")
+            if found.state:
+                student.take(found.baseline)
+                baseline = run_audit(brief, student.classifier, referee)[0]
+                student.take(found.state)
+                entries = student.classifier.network.saved_in(staged)
+                # As its users will load it, which proves that it is a replacement.
+                reloaded = with_entries(config, model=entries)
+                retrained = open_classifier(
+                    reloaded, store, None if model is None else student.module
+                )
+                is_suspect = not fresh_generator and settings.method == "counterfactuals"
+                after = run_audit(
+                    brief, retrained, referee, trained_against=before if is_suspect else None
+                )[0]
+                record = record.model_copy(
+                    update={
+                        "comparison": compare_results(before, after),
+                        "baseline": compare_results(before, baseline),
+                        "balanced": _balanced(store, lessons, original, retrained),
+                    }
+                )
+                _save(after.model_copy(update={"mitigation": record}), staged / "after")
+                text = config_text(
+                    with_entries(successor, model=entries | {"record": staged / RETRAINED[0]}),
+                    staged,
+                    Path(out),
+                )
+                (staged / "audit.toml").write_text(text, encoding="utf-8")
+            write_retraining(record, staged)
+    return record
+
+
+def _refuse_replacing_inputs(config: Config, out: Path) -> None:
+    sources = [config.model.path, config.model.weights] if config.model else []
+    outputs = {(out / name).resolve() for name in RETRAINED}
+    for path in filter(None, sources):
+        if outputs & {path.resolve(), *path.resolve().parents}:
+            raise InputError(
+                f"{path} is the original, and is never replaced. Choose another --out."
+            )
+
+
+def _named(names: Sequence[str], tests: list[Test]) -> list[Test]:
+    known = {test.name: test for test in tests}
+    for name in (name for name in names if name not in known):
+        raise InputError(f"There is no test named {name!r}. {suggestion(name, known)}")
+    return [known[name] for name in dict.fromkeys(names)]
+
+
+def _failing(before: Results, store: Store) -> list[Test]:
+    """An effect that is accepted, or that a prior shapes, is not to be removed."""
+    shaped = {prior.attribute for prior in store.dataset.priors if prior.shape != "none"}
+    failing = [
+        test
+        for test, result in zip(store.dataset.tests, before.tests, strict=True)
+        if result.verdict == "fail" and not test.accepted and not shaped & {*test.acted_on}
+    ]
+    if not failing and not store.dataset.priors:
+        raise InputError(
+            "No test fails, so there is nothing to retrain against. Name one as --test."
+        )
+    return failing
+
+
+def _balanced(store: Store, lessons: Lessons, *models: Classifier) -> tuple[FigurePair, ...]:
+    """Accuracy on the audited rows, reweighted as the budget's is."""
+    audited = store.dataset.audited
+    if (labels := store.dataset.labels(audited, models[0].settings.classes)) is None:
+        return ()
+    weights = independence_weights(audited.attributes[lessons.removed], labels)
+
+    def accuracy(model: Classifier) -> Estimate:
+        right = weights * (decide_real(model, audited).predicted == labels)
+        sums, totals = Resampler(audited.clusters).sums(np.column_stack([right, weights]))
+        return interval(right.mean(), sums / totals, 0)
+
+    before, after = map(accuracy, models)
+    return (FigurePair(name="Accuracy, reweighted", before=before, after=after),)
+
+
+def _save(results: Results, folder: Path) -> None:
+    folder.mkdir()
+    results.save(folder / "results.json")
