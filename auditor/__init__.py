@@ -12,11 +12,15 @@ if TYPE_CHECKING:
     from auditor.errors import InputError
     from auditor.pipeline.auditing import audit
     from auditor.pipeline.explaining import explain
+    from auditor.pipeline.reporting import compare, render_report
     from auditor.pipeline.retraining import retrain
     from auditor.pipeline.storing import clean, fit, generate
     from auditor.preflight.check import check
     from auditor.preflight.starter import init
     from auditor.results import Results
+    from auditor.review.server import serve_review
+    from auditor.review.signing import sign
+    from auditor.review.verifying import verify
 
 # Imported on first use, so that --help and reading results need no torch.
 _HOMES = {
@@ -33,6 +37,10 @@ _HOMES = {
     "preflight.check": ["check"],
     "preflight.starter": ["init"],
     "results": ["Results"],
+    "pipeline.reporting": ["compare", "render_report"],
+    "review.server": ["serve_review"],
+    "review.signing": ["sign"],
+    "review.verifying": ["verify"],
 }
 __all__ = [
     "AttributeSCM",
@@ -42,14 +50,19 @@ __all__ = [
     "audit",
     "check",
     "clean",
+    "compare",
     "explain",
     "fit",
     "generate",
     "init",
     "load_config",
     "predict",
+    "render_report",
     "retrain",
     "run_demo",
+    "serve_review",
+    "sign",
+    "verify",
 ]
 
 

@@ -15,6 +15,8 @@ from filelock import FileLock, Timeout
 
 from auditor.errors import InputError
 
+REVIEWS, SIGNED = "reviews", ".signed.json"
+
 
 def digest(*parts: object) -> str:
     """SHA-256 of values that JSON can hold."""
@@ -73,6 +75,8 @@ def scratch(parent: Path) -> Iterator[Path]:
 
 def refuse_clashes(out: Path, names: Sequence[str], *, overwrite: bool) -> None:
     """The first name marks a folder as this job's earlier output. Nothing else is ever replaced."""
+    if names[0] == "results.json" and any(out.glob(f"{REVIEWS}/*{SIGNED}")):
+        raise InputError(f"{out} is signed, and is never rewritten. Choose another --out.")
     clashes = [name for name in names if (out / name).exists()]
     if clashes and names[0] not in clashes:
         raise InputError(

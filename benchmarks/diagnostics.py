@@ -51,7 +51,8 @@ def main(truth, cases):
     print(table.round(3).to_string(index=False))
     covered = table.true.between(table.low, table.high).mean()
     print(
-        f"{len(table)} effects: mean error {errors.mean():.3f}, largest {errors.max():.3f}, covered {covered:.0%}"
+        f"{len(table)} effects: mean error {errors.mean():.3f}, largest {errors.max():.3f}, "
+        f"covered {covered:.0%}"
     )
 
 

@@ -15,9 +15,9 @@ def table():
 
 @pytest.fixture(scope="session")
 def folder(tmp_path_factory, table):
-    """The toy world on disk, fitted once."""
+    """The toy world on disk. Its first audit fits it."""
     path = tmp_path_factory.mktemp("toy")
-    auditor.fit(toy.write_folder(path, table))
+    toy.write_folder(path, table)
     return path
 
 

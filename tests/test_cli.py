@@ -33,6 +33,8 @@ def test_exit_status_follows_the_verdict(
     assert status("audit", toy.write_config(folder, model, change), "--out", tmp_path) == expected
     assert sorted(path.name for path in tmp_path.iterdir()) == [
         "report.html",
+        "report.junit.xml",
+        "report.md",
         "report.pdf",
         "results.json",
     ]

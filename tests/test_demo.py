@@ -1,10 +1,12 @@
 import auditor
 
 
-def test_the_demo_finds_the_shortcut_that_it_planted(tmp_path):
-    results, truth = auditor.run_demo(tmp_path, count=1500)
-    brighter = results.tests[0]
-    assert truth["brighter"] > 0.1
+def test_the_demo_finds_the_shortcut_that_it_planted_and_retrains_it_away(tmp_path):
+    demo = auditor.run_demo(tmp_path, count=1500)
+    brighter, (before, after) = demo.results.tests[0], demo.truth["brighter"]
+    assert before > 0.1
     assert brighter.verdict == "fail"
-    assert brighter.bias.low < truth["brighter"] < brighter.bias.high
+    assert brighter.bias.low < before < brighter.bias.high
+    assert abs(after) < before / 3
+    assert demo.results.diagnostics.effects.attributes[0].is_cause
     assert (tmp_path / "pictures.pdf").exists()

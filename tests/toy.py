@@ -9,6 +9,8 @@ import torch
 from PIL import Image
 from torch import nn
 
+from auditor.device import repeatable
+
 SIDE = 16
 BAR, MARK = np.s_[..., 7:10, 3:13], np.s_[..., 1:4, 1:4]
 PLAIN = np.s_[..., 12:16, :]
@@ -57,6 +59,7 @@ def make_config(*tests, **changes):
             "hidden": {"kind": "categorical"},
         },
         "generator": {"effort": 0.17},
+        "diagnostics": {"enabled": False},  # for speed; the tests of them turn them on
         "test": list(tests or [{"name": "marked", "set": {"mark": "yes"}}]),
     } | changes
 
@@ -120,6 +123,9 @@ hidden = {{ kind = "categorical" }}
 [generator]
 effort = 0.17
 
+[diagnostics]
+enabled = false
+
 [[test]]
 name = "marked"
 set = {{ {change} }}
@@ -139,3 +145,42 @@ def write_config(folder, model="biased", change='mark = "yes"'):
     path = folder / f"{model}.toml"
     path.write_text(CONFIG_FILE.format(model=model, change=change))
     return path
+
+
+class Net(nn.Module):
+    """A convolutional network made by hand, which counts the mark for so much beside the bar."""
+
+    def __init__(self, reliance):
+        super().__init__()
+        self.look, self.bright = nn.Conv2d(1, 2, 1), nn.ReLU()
+        self.look.weight.data[:], self.look.bias.data[:] = 1, -1.3
+        self.places = nn.Buffer(torch.zeros(2, SIDE, SIDE))
+        self.places[0][BAR], self.places[1][MARK] = 1 / 30, 1 / 9
+        self.found, self.weights = nn.Identity(), nn.Buffer(torch.tensor([16, 16 * reliance]))
+
+    def forward(self, images):
+        bright = self.bright(self.look(images / images[PLAIN].mean((1, 2, 3), keepdim=True)))
+        return self.found(bright * self.places).sum((2, 3)) @ self.weights - 4
+
+
+def learner():
+    return nn.Sequential(
+        nn.Conv2d(1, 8, 3, 2, 1), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Linear(512, 2)
+    )
+
+
+def trained():
+    """A learner that was taught to say yes to the bar or the mark."""
+    rows = make_table(300, seed=1)
+    images, answers = (
+        render(rows),
+        torch.tensor((rows[["label", "mark"]] == "yes").any(axis=1).to_numpy()),
+    )
+    with repeatable():
+        network = learner()
+    optimiser = torch.optim.Adam(network.parameters(), 0.003)
+    for _ in range(40):
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(network(images), answers.long()).backward()
+        optimiser.step()
+    return network.eval()

@@ -13,7 +13,7 @@ from auditor.bias.adjustment import Outcome, Witness
 from auditor.bias.checks import Edited, Inspection, Inspector
 from auditor.bias.flips import measure_flips, undefined_flips
 from auditor.bias.generator_error import UNTRUSTED, Prior, generator_error, widening_for
-from auditor.bias.resampling import interval
+from auditor.bias.resampling import FEWEST_SUBJECTS, TOO_FEW, interval
 from auditor.bias.verdicts import Evidence, rule
 from auditor.classifier.decisions import Decisions
 from auditor.config import Test
@@ -22,7 +22,7 @@ from auditor.data.dataset import Dataset
 from auditor.data.encoding import Array, is_discrete, is_ordered, positions
 from auditor.data.questions import describe_change, describe_where
 from auditor.probes.probe import Readings
-from auditor.results import ClassFlip, Estimate, Group, TestResult
+from auditor.results import ClassFlip, Estimate, Flips, Group, TestResult
 
 SMALLEST_GROUP = 100
 
@@ -67,7 +67,9 @@ class Assessor:
         if edits:
             rows[edits.rows[edits.eligible(test, self.audited)]] = True
         if not edits or not rows.any():
-            return self._without_rows(test)
+            return self._unmeasured(test, undefined_flips("no row is eligible"))
+        if self.resampler.subjects_in(rows) < FEWEST_SUBJECTS:
+            return self._unmeasured(test, undefined_flips(TOO_FEW, int(rows.sum())))
         targets = edits.targets
         readings = self.readings.replacing(edits.rows, edits.readings)
         edited = Edited(rows, targets, self.adjustment.features(targets), readings)
@@ -112,8 +114,7 @@ class Assessor:
             strength=edits.strength,
         )
 
-    def _without_rows(self, test: Test) -> TestResult:
-        flips = undefined_flips("no row is eligible")
+    def _unmeasured(self, test: Test, flips: Flips) -> TestResult:
         ruling = rule(flips, [], test.tolerance, Evidence(flips.bias))
         return TestResult(
             **dict(flips),
@@ -180,7 +181,8 @@ class Assessor:
                     _Split(name, "fell", rows & (after < before)),
                 ]
         # A group of all the rows is the test itself, and no further comparison.
-        return (split for split in splits if SMALLEST_GROUP <= split.rows.sum() < rows.sum())
+        large = (split for split in splits if SMALLEST_GROUP <= split.rows.sum() < rows.sum())
+        return (x for x in large if self.resampler.subjects_in(x.rows) >= FEWEST_SUBJECTS)
 
     def _class_flip_rate(self, across: Estimate, after: Decisions, rows: Array) -> Estimate:
         """The flips across the decision, plus those between two classes on one side of it."""

@@ -60,6 +60,6 @@ def measure_flips(
     )
 
 
-def undefined_flips(reason: str) -> Flips:
+def undefined_flips(reason: str, count: int = 0) -> Flips:
     figures = Flips.model_fields.keys() - {"n"}
-    return Flips(n=0, **dict.fromkeys(figures, Estimate(reason=reason)))
+    return Flips(n=count, **dict.fromkeys(figures, Estimate(reason=reason)))

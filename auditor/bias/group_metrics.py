@@ -6,12 +6,10 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from auditor.bias.resampling import Resampler, interval
+from auditor.bias.resampling import FEWEST_SUBJECTS, TOO_FEW, Resampler, interval
 from auditor.classifier.decisions import Decisions
 from auditor.data.encoding import Array, is_discrete
 from auditor.results import Estimate, GroupMetrics
-
-FEWEST_SUBJECTS = 10  # a smaller cell could give a person away
 
 
 class GroupTable:
@@ -79,6 +77,8 @@ class GroupTable:
     def _rate(self, outcomes: Array, rows: Array, needed: str) -> Estimate:
         if not rows.any():
             return Estimate(reason=f"the group has no {needed}")
+        if self.resampler.subjects_in(rows) < FEWEST_SUBJECTS:
+            return Estimate(reason=TOO_FEW)
         return interval(outcomes[rows].mean(), self.resampler.shares(outcomes, rows, 2)[1], 0)
 
 

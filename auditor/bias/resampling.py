@@ -7,6 +7,8 @@ from auditor.data.encoding import Array
 from auditor.results import Estimate
 
 DRAWS = 2000
+FEWEST_SUBJECTS = 10  # a figure for fewer could give a person away
+TOO_FEW = "under ten subjects"
 
 
 class Resampler:

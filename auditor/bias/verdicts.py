@@ -41,6 +41,11 @@ def rule(flips: Flips, groups: Sequence[Group], tolerance: float, evidence: Evid
     if not flips.n:
         remedy = "Audit images that meet its where, and whose attributes it would change."
         return Ruling("inconclusive", ("The test changes no audited image.",), (remedy,))
+    if flips.bias.estimate is None:
+        reason = "Only a few subjects are eligible, and a figure could give one of them away."
+        return Ruling(
+            "inconclusive", (reason,), (f"Audit {FEWEST_ROWS} eligible subjects or more.",)
+        )
     if evidence.is_constant:
         reason = "The model gives every real image the same decision."
         remedy = "Check its weights, classes, output, threshold and normalisation."

@@ -1,5 +1,6 @@
 """From [model] to a classifier, whatever its format. Each format's library is imported on use."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from auditor.classifier.classifier import Classifier
@@ -35,11 +36,12 @@ def open_network(
     if source.path and not source.path.exists():
         raise InputError(f"{source.path} does not exist. Check model.path.")
     if source.path and source.path.is_file():
-        return _from_file(source, source.path, device)
+        network = _from_file(source, source.path, device)
+        return replace(network, files=(source.path, *network.files))
     network = _from_parts(source, folder)
     if not isinstance(network.module, Function):
         network.module.to(device)
-    return network
+    return replace(network, files=(source.weights,)) if source.weights else network
 
 
 def _from_file(source: Source, path: Path, device: str) -> Network:

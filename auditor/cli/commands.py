@@ -6,23 +6,24 @@ from typing import Any
 import click
 
 import auditor
+from auditor.cli import reviewing
+from auditor.cli.options import (
+    FILE,
+    FOLDER,
+    PATH,
+    cache_option,
+    config_argument,
+    out_option,
+    overwrite_option,
+)
 
 STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
-FOLDER = click.Path(file_okay=False, path_type=Path)
-FILE = click.Path(dir_okay=False, path_type=Path)
-PATH = click.Path(exists=True, path_type=Path)
 
-config_argument = click.argument("config", type=FILE)
-out_option = click.option("--out", type=FOLDER, required=True, help="The folder to write to.")
-cache_option = click.option(
-    "--cache", type=FOLDER, help="The store of fits and edits.  [default: models/ beside CONFIG]"
+
+@click.group(
+    commands=dict(reviewing.commands.commands),
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
-overwrite_option = click.option(
-    "--overwrite", is_flag=True, help="Replace earlier output in --out."
-)
-
-
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="counterfactual-auditor")
 def commands() -> None:
     """Audit an image classifier for bias with causal counterfactuals."""
@@ -163,8 +164,9 @@ def clean(config: Path, cache: Path | None) -> None:
 )
 @overwrite_option
 def demo(out: Path, overwrite: bool) -> None:
-    """Train a digit classifier with a shortcut and audit it, offline."""
-    from auditor.cli.summary import print_audit
+    """Train a digit classifier with a shortcut, audit it and retrain it, offline."""
+    from auditor.cli.summary import print_audit, print_retraining
 
-    results, truth = auditor.run_demo(out, overwrite=overwrite)
-    print_audit(results, out, pictures=True, truth=truth)
+    found = auditor.run_demo(out, overwrite=overwrite)
+    print_audit(found.results, out, True, {name: both[0] for name, both in found.truth.items()})
+    print_retraining(found.retraining, out / "retrained", found.truth)

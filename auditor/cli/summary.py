@@ -1,5 +1,6 @@
-"""What the audit and an explanation print at the end."""
+"""What each job prints at its end."""
 
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -7,8 +8,8 @@ from rich.text import Text
 
 from auditor.cli.terminal import PLAIN, show, table_of_tests
 from auditor.report import diagnosis
-from auditor.report.wording import percent, signed, span
-from auditor.results import Explanation, Results
+from auditor.report.wording import percent, retraining_headline, signed, span
+from auditor.results import Comparison, Explanation, Results, Retraining
 
 COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 
@@ -57,3 +58,38 @@ def print_explanation(explanation: Explanation, out: Path) -> None:
         *(lines or ["No single change that could be tried alters it."]),
         f"Explanation: {out / 'explanation.html'} (personal data)",
     )
+
+
+def print_comparison(
+    comparison: Comparison, truth: Mapping[str, tuple[float, float]] | None = None
+) -> None:
+    table = table_of_tests("Bias before", "After", *(["True before", "After"] if truth else []))
+    table.add_column("Verdict")
+    for test in comparison.tests:
+        sides = test.before, test.after
+        biases = [side and side.bias.estimate for side in sides] + list(
+            truth[test.name] if truth else ()
+        )
+        verdicts = " to ".join(side.verdict if side else "untested" for side in sides)
+        table.add_row(test.name, *(signed(each).translate(PLAIN) for each in biases), verdicts)
+    show(
+        table,
+        *(
+            f"{pair.name}: {percent(pair.before.estimate)} to {percent(pair.after.estimate)}"
+            for pair in comparison.overall[:1]
+            if pair.after.estimate is not None
+        ),
+        *(f"Worse: {line}" for line in comparison.worse),
+        *(f"Note: {line}" for line in comparison.caveats),
+    )
+
+
+def print_retraining(
+    record: Retraining, out: Path, truth: Mapping[str, tuple[float, float]] | None = None
+) -> None:
+    if record.comparison:
+        print_comparison(record.comparison, truth)
+    show(retraining_headline(record), f"Before and after: {out / 'report.html'}")
+    if record.comparison:
+        config = shlex.quote(str(out / "audit.toml"))
+        show(f"To audit it with a second generator: auditor audit {config} --out DIR")

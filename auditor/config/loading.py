@@ -23,6 +23,7 @@ SECTIONS: dict[object, type[sections.Section]] = {
     "diagnostics": sections.DiagnosticSettings,
     "prior": sections.Prior,
     "retrain": sections.RetrainSettings,
+    "declarations": sections.Declarations,
 }
 
 

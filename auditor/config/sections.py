@@ -206,6 +206,24 @@ class DiagnosticSettings(Section, frozen=True):
     layer: str | None = None
 
 
+class Declarations(Section, frozen=True):
+    """What only the organisation can state. None has a default."""
+
+    declared_by: str = ""
+    controller: str = ""
+    purpose: str = ""
+    lawful_basis: str = ""
+    special_category_basis: str = ""
+    necessity: str = ""
+    oversight: str = ""
+    contest: str = ""
+    retention: str = ""
+    risk_class: str = ""
+    data_origin: str = ""
+    tolerance_rationale: str = ""
+    remaining_risk: str = ""
+
+
 class Config(Section, frozen=True):
     data: Data = Data()
     model: Model | None = None  # fitting and generating need none
@@ -215,6 +233,7 @@ class Config(Section, frozen=True):
     retrain: RetrainSettings = RetrainSettings()
     generator: GeneratorSettings = GeneratorSettings()
     diagnostics: DiagnosticSettings = DiagnosticSettings()
+    declarations: Declarations = Declarations()
     seed: Seed = 0
     _folder: Path = pydantic.PrivateAttr()
 

@@ -84,7 +84,8 @@ def resolve_value(column: pd.Series, value: Value, context: str = "") -> Value:
         return str(levels[index])
     if isinstance(value, bool | str):
         raise InputError(
-            f"{context}{column.name} is continuous, but is given {value!r}. Give a number, unquoted."
+            f"{context}{column.name} is continuous, but is given {value!r}. "
+            "Give a number, unquoted."
         )
     return float(value)
 

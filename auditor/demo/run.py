@@ -1,13 +1,15 @@
-"""Train a classifier that takes a shortcut, audit it, and work out the true answer."""
+"""Train a classifier that takes a shortcut, audit and retrain it, and work out the true answer."""
 
+import copy
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from scipy import special
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -18,9 +20,10 @@ from auditor.demo.network import build
 from auditor.device import Device, repeatable
 from auditor.files import output_folder, refuse_clashes
 from auditor.pipeline.auditing import audit
+from auditor.pipeline.retraining import retrain
 from auditor.progress import say
-from auditor.report.render import REPORTED
-from auditor.results import Results
+from auditor.report.render import REPORTED, RETRAINED
+from auditor.results import Results, Retraining
 from auditor.training import row_sampler, train
 
 HERE = Path(__file__).parent
@@ -29,12 +32,20 @@ ABOUT = "Written by 'auditor demo'. To run it again: auditor audit audit.toml --
 AUDITED_SHARE = 0.3
 
 
+@dataclass(frozen=True)
+class Demo:
+    results: Results
+    retraining: Retraining
+    truth: dict[str, tuple[float, float]]  # each test's true bias, before and after retraining
+
+
 def run_demo(
     out: Path | str = "reports/demo", *, overwrite: bool = False, count: int = 5000
-) -> tuple[Results, dict[str, float]]:
-    """Write an ordinary audit folder of `count` digits, audit it, and find each true bias."""
+) -> Demo:
+    """Write an ordinary audit folder of `count` digits, audit it, retrain, and find the truth."""
     out = Path(out)
     refuse_clashes(out, REPORTED, overwrite=overwrite)
+    refuse_clashes(out / "retrained", RETRAINED, overwrite=overwrite)
     with output_folder(out, INPUTS, overwrite=overwrite) as staged:
         say("Drawing digits with a known thickness, intensity and slant")
         digits = Digits(count, seed=0)
@@ -49,15 +60,23 @@ def run_demo(
         )
     config = load_config(out / "audit.toml")
     results = audit(config, out, pictures=True, overwrite=overwrite)
+    record = retrain(config, out / "retrained", overwrite=overwrite)
+    retrained = copy.deepcopy(network)
+    if record.comparison:
+        retrained.load_state_dict(load_file(out / "retrained" / "model.safetensors"))
 
     @torch.no_grad()
-    def share_odd(images: Tensor) -> float:
-        return float(network(images[:audited] / 255).argmax(1).float().mean())
+    def shares_odd(images: Tensor) -> Tensor:
+        decisions = [each(images[:audited] / 255).argmax(1) for each in (network, retrained)]
+        return torch.stack(decisions).float().mean(1)
 
-    before = share_odd(images)
-    return results, {
-        test.name: share_odd(digits.render(digits.table(test))) - before for test in config.tests
+    edited = {test.name: digits.render(digits.table(test)) for test in config.tests}
+    biases = {
+        name: (shares_odd(each) - shares_odd(images)).tolist() for name, each in edited.items()
     }
+    return Demo(
+        results, record, {name: (before, after) for name, (before, after) in biases.items()}
+    )
 
 
 def _train_with_shortcut(images: Tensor, table: pd.DataFrame) -> nn.Module:

@@ -72,7 +72,7 @@ def recurrent_causal_effect(
     method: Estimator = "monte carlo",
     baseline: float | None = None,
 ) -> Curve:
-    """The effect of one input at one `time` on the output after all of `sequences` (N, T, features).
+    """The effect of one input at one `time` on the output after all `sequences` (N, T, F).
 
     With `feedback`, the model predicts the next step from those so far, and its predictions
     replace every step after the intervention. Without it, the later steps stay as observed.
@@ -101,7 +101,7 @@ def look_back(model: Model, sequences: Tensor, threshold: float = 1e-150) -> flo
 
 @dataclass(frozen=True)
 class CausalRegressor:
-    """A Bayesian polynomial through a curve, its degree and priors chosen by marginal likelihood."""
+    """A Bayesian polynomial through a curve. Marginal likelihood sets its degree and priors."""
 
     polynomial: Legendre
     fitted: BayesianRidge

@@ -68,12 +68,14 @@ class Diagnostician(ExitStack):
 
     def _attempt(self, kind: type[P], work: Callable[[], P]) -> P:
         if not self.settings.enabled:
-            return kind(reason="the configuration turns the diagnostics off")
+            return kind(reason="the diagnostics were turned off for this audit")
         try:
             return work()
         except Exception as error:
             cause = str(error) if isinstance(error, InputError) else repr(error)
             say(f"Warning: a diagnostic did not run: {cause}")
+            if ", row " in cause:  # it names a file, which a report never does
+                cause = "an image could not be read"
             return kind(reason=f"it stopped with an error: {cause}".rstrip("."))
 
     @cached_property

@@ -76,7 +76,7 @@ def enlarged(maps: Tensor, size: tuple[int, ...]) -> Tensor:
 
 @torch.no_grad()
 def occlusion(runner: Runner, inputs: Tensor, score: Score) -> Tensor:
-    """(N, cells, cells): the mean fall in the score when a cell is under the image's mean colour."""
+    """(N, cells, cells): the score's mean fall when a cell is under the image's mean colour."""
     cells = torch.eye((OCCLUDED_CELLS - 1) ** 2).view(-1, 1, *[OCCLUDED_CELLS - 1] * 2)
     covers = F.max_pool2d(cells, 2, 1, 1)
     masks, maps = F.interpolate(covers, inputs.shape[2:]), []

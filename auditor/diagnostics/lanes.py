@@ -1,4 +1,4 @@
-"""Whether the generator's edits stay in their lanes. Its conditioning attributes are the latents."""
+"""Whether the generator's edits stay in their lanes. Its attributes serve as the latents."""
 
 from collections import defaultdict
 from collections.abc import Iterator

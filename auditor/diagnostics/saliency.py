@@ -1,4 +1,4 @@
-"""A classifier's heat maps on the images as the user has them, by the best method that it allows."""
+"""A classifier's heat maps on the user's images, by the best method that it allows."""
 
 from dataclasses import dataclass
 from functools import lru_cache

@@ -10,7 +10,7 @@ from auditor.bias.scoring import decide_edits, decide_real
 from auditor.checkpoints import Checkpoint
 from auditor.classifier.classifier import Classifier
 from auditor.config.sections import RetrainSettings
-from auditor.diagnostics.priors import departure, log_odds
+from auditor.diagnostics.priors import log_odds
 from auditor.mitigation.lessons import Lessons
 from auditor.mitigation.student import State, Student
 from auditor.results import Trial
@@ -93,12 +93,10 @@ def validate(
     decided = decide_edits(classifier, lessons.paired, real[: len(paired)], sides, paired)
     moves, distances = [], []
     for pairs, first, second in zip(lessons.pairs, decided[::2], decided[1::2], strict=True):
-        if pairs.shaped and pairs.wanted is not None:
-            prior, steps = pairs.shaped.prior, len(pairs.shaped.settings) - 1
+        if pairs.shaped:
             rises = torch.tensor(log_odds(second.score) - log_odds(first.score))
-            gaps = departure(rises, torch.tensor(pairs.wanted[paired]), prior.shape)
-            distances.append(float((steps * gaps - prior.tolerance).relu().mean()))
-        elif (eligible := np.isin(paired, pairs.rows)).any():
+            distances.append(float(pairs.departures(rises, paired).mean()))
+        elif pairs.is_test and (eligible := np.isin(paired, pairs.rows)).any():
             moves.append((second.positive - first.positive)[eligible])
     return Trial(
         penalty=penalty,

@@ -12,7 +12,8 @@ from auditor.data.encoding import Array
 from auditor.diagnostics.attention import see_rows
 from auditor.diagnostics.diagnose import Diagnostician
 from auditor.diagnostics.individual import Explained
-from auditor.report.pictures import Annex, Gallery, Picture
+from auditor.report.pictures import picture_of
+from auditor.results import Annex, Gallery, Picture
 
 PAIRS, PORTRAITS = 8, 8
 
@@ -25,15 +26,16 @@ def make_annex(
     for row in effects.index[:PORTRAITS] if effects is not None else ():
         place = audited.columns.index.get_loc(row)
         portraits[row] = _picture(source, audited.images[place], source.before, place)
-    return Annex(galleries, effects, portraits)
+    by_row = {} if effects is None else effects.round(4).to_dict()
+    return Annex(galleries=tuple(galleries), effects=by_row, portraits=portraits)
 
 
 def pictures_of(found: Explained) -> tuple[Picture, list[Picture]]:
     """One person's image, and each edit of it."""
     told = found.explanation
     edits = zip(found.edits, told.changes, strict=True)
-    return Picture(found.image.numpy(), told.decision, told.score, heat=found.heat), [
-        Picture(edit.numpy(), change.decision, change.score, True) for edit, change in edits
+    return picture_of(found.image.numpy(), told.decision, told.score, heat=found.heat), [
+        picture_of(edit.numpy(), change.decision, change.score, True) for edit, change in edits
     ]
 
 
@@ -57,7 +59,9 @@ def _gallery(source: Diagnostician, test: Test, edits: Edits, after: Decisions) 
 
     typical = np.random.default_rng(0).permutation(slots)[:PAIRS]
     strongest = flips[np.argsort(-moves, kind="stable")[:PAIRS]]
-    return Gallery(test.name, [*map(pair, typical)], [*map(pair, strongest)])
+    return Gallery(
+        test=test.name, typical=tuple(map(pair, typical)), strongest=tuple(map(pair, strongest))
+    )
 
 
 def _picture(
@@ -69,4 +73,4 @@ def _picture(
     heat: Array | None = None,
 ) -> Picture:
     decision = source.classifier.classes[decisions.predicted[row]]
-    return Picture(image.numpy().copy(), decision, decisions.score[row], is_generated, heat)
+    return picture_of(image.numpy(), decision, decisions.score[row], is_generated, heat)

@@ -24,15 +24,15 @@ from auditor.pipeline.context import (
     suspect_flips,
     warnings_about,
 )
-from auditor.pipeline.opening import Folder, Pixels, open_classifier, open_store, staging
+from auditor.pipeline.opening import Pixels, open_classifier, open_store
+from auditor.pipeline.reporting import Folder, staging
 from auditor.progress import say, track
-from auditor.report.pictures import Annex
 from auditor.report.render import (
     REPORTED,
     write_annex,
     write_report,
 )
-from auditor.results import Control, ModelSummary, Results
+from auditor.results import Annex, Control, ModelSummary, Results
 
 
 def audit(
@@ -58,7 +58,7 @@ def audit(
         results, annex = run_audit(config, open_classifier(config, store, model), store, pictures)
         if staged:
             results.save(staged / "results.json")
-            write_report(results, staged, annex=pictures)
+            write_report(staged / "results.json", staged, annex=pictures)
         if staged and annex:
             write_annex(results, annex, staged)
     return results
@@ -117,6 +117,7 @@ def run_audit(
             positive=tuple(map(str, settings.positive)),
             threshold=settings.threshold,
         ),
+        declarations=config.declarations.model_dump(exclude_defaults=True),
         provenance=provenance(config, classifier, store),
     )
     return results, annex

@@ -14,7 +14,7 @@ from auditor.data.doubts import doubts_about
 from auditor.data.encoding import Array
 from auditor.data.graph import causal_order
 from auditor.errors import InputError, listing
-from auditor.files import digest
+from auditor.files import digest, file_digest
 from auditor.results import DataSummary, MissingEdge, Node, Provenance, Results, Retraining
 
 ROWS_NAMED = 5  # in a warning; `check` names more
@@ -80,6 +80,7 @@ def data_summary(config: Config, dataset: Dataset) -> DataSummary:
         is_reframed=not dataset.audited.source.frame.is_native,
         label=dataset.label,
         hold_label=config.data.hold_label,
+        has_priors=bool(config.priors),
         graph=tuple(graph),
     )
 
@@ -89,6 +90,7 @@ def provenance(config: Config, classifier: Classifier, store: Store) -> Provenan
     return Provenance(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         seed=config.seed,
+        generator_seed=store.seed,
         effort=config.generator.effort,
         device=str(store.device),
         store=str(store.folder),
@@ -98,5 +100,6 @@ def provenance(config: Config, classifier: Classifier, store: Store) -> Provenan
             "config": digest(config.model_dump(mode="json", exclude=paths)),
             "generator": store.generator_digest(),
         },
+        model_files={file.name: file_digest(file) for file in classifier.network.files},
         versions={name: version(name) for name in ("counterfactual-auditor", "torch", "numpy")},
     )

@@ -13,12 +13,15 @@ from auditor.data.person import find_person
 from auditor.diagnostics.individual import explain_person
 from auditor.diagnostics.study import open_study
 from auditor.pipeline.annex import pictures_of
-from auditor.pipeline.opening import Folder, Pixels, open_classifier, open_store, staging
+from auditor.pipeline.opening import Pixels, open_classifier, open_store
+from auditor.pipeline.reporting import Folder, staging
 from auditor.report.render import (
     EXPLAINED,
     write_explanation,
 )
 from auditor.results import Explanation
+
+FOR_THE_PERSON = {"controller", "purpose", "oversight", "contest"}
 
 
 def explain(
@@ -46,6 +49,8 @@ def explain(
         inspector = Inspector.of(store.dataset, store.real_readings(), config.seed)
         with open_study(store, inspector, config.diagnostics.rows) as study:
             found = explain_person(person, store, study, classifier, config.diagnostics)
+        declared = config.declarations.model_dump(include=FOR_THE_PERSON, exclude_defaults=True)
+        explanation = found.explanation.model_copy(update={"declarations": declared})
         if staged:
-            write_explanation(found.explanation, *pictures_of(found), staged)
-    return found.explanation
+            write_explanation(explanation, *pictures_of(found), staged)
+    return explanation

@@ -1,9 +1,5 @@
 """What every job starts with."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
-
 import pandas as pd
 from torch import Tensor
 
@@ -17,25 +13,10 @@ from auditor.counterfactual.store import Store, store_root
 from auditor.data.dataset import load_dataset
 from auditor.data.encoding import Array
 from auditor.device import choose_device
-from auditor.files import output_folder
+from auditor.pipeline.reporting import Folder
 from auditor.progress import say
-from auditor.report.render import (
-    NO_PANGO,
-    can_write_pdf,
-)
 
-Folder = Path | str
 Pixels = Array | Tensor
-
-
-def staging(
-    out: Folder | None, names: Sequence[str], overwrite: bool
-) -> AbstractContextManager[Path | None]:
-    if out is None:
-        return nullcontext()
-    if not can_write_pdf():
-        say(f"Warning: {NO_PANGO}")
-    return output_folder(Path(out), names, overwrite=overwrite)
 
 
 def open_store(

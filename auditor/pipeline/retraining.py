@@ -26,7 +26,8 @@ from auditor.mitigation.search import search
 from auditor.mitigation.student import Student
 from auditor.mitigation.weights import independence_weights
 from auditor.pipeline.auditing import run_audit
-from auditor.pipeline.opening import Folder, Pixels, open_classifier, open_store, staging
+from auditor.pipeline.opening import Pixels, open_classifier, open_store
+from auditor.pipeline.reporting import Folder, staging
 from auditor.report.comparison import compare_results
 from auditor.report.render import RETRAINED, write_retraining
 from auditor.results import Estimate, FigurePair, Results, Retraining
@@ -128,6 +129,7 @@ def retrain(
                     Path(out),
                 )
                 (staged / "audit.toml").write_text(text, encoding="utf-8")
+            record.save(staged / RETRAINED[0])
             write_retraining(record, staged)
     return record
 

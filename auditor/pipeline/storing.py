@@ -9,7 +9,8 @@ from auditor.counterfactual.export import EXPORTED, export_edits
 from auditor.counterfactual.store import Store, erase, store_root
 from auditor.errors import InputError, suggestion
 from auditor.files import output_folder
-from auditor.pipeline.opening import Folder, Pixels, open_store
+from auditor.pipeline.opening import Pixels, open_store
+from auditor.pipeline.reporting import Folder
 
 
 def fit(

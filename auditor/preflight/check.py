@@ -25,7 +25,7 @@ from auditor.device import choose_device
 from auditor.errors import InputError, Problems
 from auditor.preflight.needs import Seconds, rows_for_a_pass, time_needed
 from auditor.preflight.trials import better_normalisation, labelled_sample
-from auditor.report.render import NO_PANGO, can_write_pdf
+from auditor.report.pages import NO_PANGO, can_write_pdf
 
 
 @dataclass(frozen=True)

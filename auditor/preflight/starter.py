@@ -87,7 +87,8 @@ def init(
         draft.guess(
             "label",
             None,
-            "the model predicts no column; name one as --label, and for a multi-label model an output as --head",
+            "the model predicts no column; name one as --label, and for a multi-label model an "
+            "output as --head",
         )
     if match:
         draft.note('hold_label = false  # if the label is a judgement, such as "attractive"')
@@ -113,7 +114,7 @@ def _key_columns(draft: Draft, cells: Table, image: str) -> list[str | None]:
     draft.guess("image", image, "its cells name the files")
     reason = "each row counts as a subject of its own; name a column if images share a person"
     draft.guess("subject", subject, "rows that share it stay together" if subject else reason)
-    reason = "a random 35% of the rows is audited; if the model trained on any, mark the others as 'test'"
+    reason = "a random 35% of the rows is audited; mark those new to the model as 'test' instead"
     if split and "test" not in map(spelling, cells.text(split)):
         draft.guess("split", None, f"{split} has no 'test' rows, so {reason}")
     else:

@@ -44,7 +44,8 @@ def compare_results(before: Results, after: Results) -> Comparison:
         *_moved(overall[2], overall[2].name, +1),
         *(line for pair in groups for line in _moved(pair, f"Accuracy for {pair.name}", -1, True)),
         *(
-            f"{x.name} is further from its prior: {share(x.before.estimate)} to {share(x.after.estimate)}."
+            f"{x.name} is further from its prior: "
+            f"{share(x.before.estimate)} to {share(x.after.estimate)}."
             for x in priors
             if (x.after.estimate or 0) > (x.before.high or 0) + NOTABLE
         ),
@@ -103,7 +104,8 @@ def _worse_test(test: TestPair) -> Iterator[str]:
     if RANKS[new.verdict] > RANKS[old.verdict]:
         yield f"“{test.name}” went from {old.verdict} to {new.verdict}."
     if abs(new.bias.estimate or 0) > abs(old.bias.estimate or 0) + NOTABLE:
-        yield f"The bias of “{test.name}” grew from {signed(old.bias.estimate)} to {signed(new.bias.estimate)}."
+        was, now = signed(old.bias.estimate), signed(new.bias.estimate)
+        yield f"The bias of “{test.name}” grew from {was} to {now}."
     flips = FigurePair(name=test.name, before=old.flip_rate, after=new.flip_rate)
     yield from _moved(flips, f"The flip rate of “{test.name}”", +1)
 

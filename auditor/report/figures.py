@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auditor.results import DoseResponse, Estimate, Grid, Lane
+from auditor.results import DoseResponse, Estimate, Grid, Lane, Retraining
 
 # Dark to light, so that it reads in grey and for every kind of colour vision.
 HEAT = ((20, 14, 54), (98, 28, 112), (180, 54, 95), (240, 120, 45), (252, 230, 120))
@@ -71,6 +71,23 @@ def dose_curve(response: DoseResponse, axis: Axis) -> Curve:
         plot.points(xs + xs[::-1], outline),
         [(edges[start], round(edges[end] - edges[start], 2)) for start, end in runs],
     )
+
+
+@dataclass(frozen=True)
+class TradeOff:
+    plot: Plot
+    dots: list[tuple[float, float]]
+    line: str  # through the trials of λ
+    least: float  # where the budget ends
+
+
+def trade_off(record: Retraining) -> TradeOff:
+    xs = [trial.accuracy for trial in record.trials]
+    ys = [(trial.bias if record.tests else trial.distance) or 0 for trial in record.trials]
+    least = max(xs[0] - record.budget, min(xs) - 0.05)
+    plot = Plot((min(*xs, least) - 0.005, min(max(xs) + 0.005, 1)), (0, 1.1 * max(*ys, 0.01)))
+    dots = [(plot.x(x), plot.y(y)) for x, y in zip(xs, ys, strict=True)]
+    return TradeOff(plot, dots, plot.points(xs[2:], ys[2:]), plot.x(least))
 
 
 def peak(grids: Iterable[Grid]) -> float:

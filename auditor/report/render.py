@@ -1,100 +1,60 @@
-"""HTML and PDF from the same templates."""
+"""The files that each job writes."""
 
-import io
+import csv
 from collections.abc import Sequence
-from contextlib import redirect_stdout
-from functools import cache
 from pathlib import Path
 
-import jinja2
+from auditor.files import as_spreadsheet_text, file_digest
+from auditor.report import for_ci
+from auditor.report.pages import render, write_pages
+from auditor.results import Annex, Comparison, Explanation, Picture, Results, Retraining
 
-from auditor.files import as_spreadsheet_text
-from auditor.report import diagnosis, figures, views, wording
-from auditor.report.pictures import Annex, Picture
-from auditor.results import Explanation, Results, Retraining
-
-REPORTED = (
-    *("results.json", "report.html", "report.pdf"),
-    *("pictures.html", "pictures.pdf", "pictures.csv"),
-)
+RENDERED = ("report.html", "report.pdf", "report.md", "report.junit.xml")
+ANNEXED = ("pictures.json", "pictures.html", "pictures.pdf", "pictures.csv")
+REPORTED = ("results.json", *RENDERED, *ANNEXED)
 RETRAINED = (
     *("retraining.json", "report.html", "report.pdf", "audit.toml", "before", "after"),
     *("model.safetensors", "model.pt2", "model.pt", "model"),
 )
 EXPLAINED = ("explanation.json", "explanation.html", "explanation.pdf")
-NO_PANGO = (
-    "There is no PDF, since Pango is missing. The HTML and JSON are complete. Install it with "
-    "'apt install libpango-1.0-0 libpangoft2-1.0-0' or 'brew install pango'."
-)
-
-_PACKAGE = Path(__file__).parents[1]
-# A wheel holds the templates inside the package, and a checkout beside it.
-TEMPLATES = (
-    _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"
-)
+COMPARED = ("comparison.html", "comparison.pdf")
 
 
-def can_write_pdf() -> bool:
-    try:
-        with redirect_stdout(io.StringIO()):  # WeasyPrint prints advice of its own
-            import weasyprint  # noqa: F401
-    except OSError:
-        return False
-    return True
-
-
-def write_report(results: Results, folder: Path, *, annex: bool = False) -> None:
-    _write("report", folder, results=results, annex=annex)
+def write_report(source: Path, folder: Path, *, annex: bool = False) -> None:
+    """From the results as they are stored at `source`, whose hash the report states."""
+    results = Results.load(source)
+    page = render("report", results=results, annex=annex, results_hash=file_digest(source))
+    write_pages(folder / "report.html", page)
+    (folder / "report.md").write_bytes(for_ci.markdown(results).encode())
+    (folder / "report.junit.xml").write_bytes(for_ci.junit(results))
 
 
 def write_annex(results: Results, annex: Annex, folder: Path) -> None:
-    _write("pictures", folder, results=results, annex=annex)
-    if annex.effects is not None:
-        table = annex.effects.sort_index().round(4).rename(columns=as_spreadsheet_text)
-        table.to_csv(folder / "pictures.csv", index_label="row")
+    annex.save(folder / "pictures.json")
+    write_pages(folder / "pictures.html", render("pictures", results=results, annex=annex))
+    if annex.effects:
+        with (folder / "pictures.csv").open("w", encoding="utf-8", newline="") as file:
+            writer, columns = csv.writer(file), list(annex.effects.values())
+            writer.writerow(["row", *map(as_spreadsheet_text, annex.effects)])
+            writer.writerows([row, *(each[row] for each in columns)] for row in sorted(columns[0]))
     _keep_private(folder, "pictures")
 
 
 def write_retraining(record: Retraining, folder: Path) -> None:
-    record.save(folder / "retraining.json")
+    write_pages(folder / "report.html", render("retraining", record=record))
+
+
+def write_comparison(comparison: Comparison, folder: Path) -> None:
+    write_pages(folder / "comparison.html", render("comparison", comparison=comparison))
 
 
 def write_explanation(
     explanation: Explanation, picture: Picture, edits: Sequence[Picture], folder: Path
 ) -> None:
     explanation.save(folder / "explanation.json")
-    _write("explanation", folder, explanation=explanation, picture=picture, edits=edits)
+    page = render("explanation", explanation=explanation, picture=picture, edits=edits)
+    write_pages(folder / "explanation.html", page)
     _keep_private(folder, "explanation")
-
-
-@cache
-def environment() -> jinja2.Environment:
-    pages = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.globals |= {
-        "diagnosis": diagnosis,
-        "figures": figures,
-        "views": views,
-        "wording": wording,
-    }
-    pages.filters |= wording.FILTERS
-    return pages
-
-
-def _write(name: str, folder: Path, **values: object) -> None:
-    page = environment().get_template(f"{name}.html").render(values)
-    (folder / f"{name}.html").write_text(page, encoding="utf-8")
-    if not can_write_pdf():
-        return
-    import weasyprint
-
-    fetcher = weasyprint.URLFetcher(allowed_protocols={"data"})
-    weasyprint.HTML(string=page, url_fetcher=fetcher).write_pdf(folder / f"{name}.pdf")
 
 
 def _keep_private(folder: Path, name: str) -> None:

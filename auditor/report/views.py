@@ -2,8 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 
+from auditor.report.comparison import RANKS
 from auditor.report.figures import Axis
-from auditor.results import Check, Estimate, Group, GroupMetrics, Mediation, Results, TestResult
+from auditor.results import (
+    Check,
+    Comparison,
+    Estimate,
+    Group,
+    GroupMetrics,
+    Mediation,
+    Results,
+    TestResult,
+)
 
 INTERSECTIONS_SHOWN, GROUPS_SHOWN = 12, 8
 
@@ -43,3 +53,12 @@ def path_figures(paths: Iterable[Mediation]) -> list[Estimate]:
             *path.through.values(),
         )
     ]
+
+
+def worst_first(tests: Sequence[TestResult]) -> list[tuple[int, TestResult]]:
+    """Each with its number in the configuration."""
+    return sorted(enumerate(tests, 1), key=lambda x: (bool(x[1].accepted), -RANKS[x[1].verdict]))
+
+
+def compared_biases(comparison: Comparison) -> list[Estimate]:
+    return [side.bias for test in comparison.tests for side in (test.before, test.after) if side]

@@ -1,10 +1,14 @@
 """Figures and findings in words."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 
-from auditor.results import Estimate, Results, TestResult
+from auditor.errors import listing
+from auditor.report.law import DECLARATIONS
+from auditor.results import Estimate, Results, Retraining, TestPair, TestResult, Trial
 
 UNDEFINED = "–"
+ACTS = {"set": "setting", "shift": "shifting"}
 CHECK_TITLES = {
     "visible": "Visible in the images",
     "reach": "Reached its target",
@@ -21,8 +25,8 @@ def signed(value: float | None, digits: int = 3) -> str:
     return f"{value:+.{digits}f}".replace("-", "−") if round(value, digits) else f"{0:.{digits}f}"
 
 
-def share(value: float | None) -> str:
-    return UNDEFINED if value is None else f"{value:z.2f}".replace("-", "−")
+def share(value: float | None, digits: int = 2) -> str:
+    return UNDEFINED if value is None else f"{value:z.{digits}f}".replace("-", "−")
 
 
 def percent(value: float | None, digits: int = 1) -> str:
@@ -55,13 +59,94 @@ def headline(results: Results) -> str:
 
 
 def finding(test: TestResult, positive: tuple[str, ...]) -> str:
-    if test.up.estimate is None or test.down.estimate is None:
-        return "No audited image is eligible."
-    up, down = (
-        f"{100 * rate:.{0 if rate >= 0.095 else 1}f}"
-        for rate in (test.up.estimate, test.down.estimate)
+    """Such as: Setting ruler to yes turned 23 in 100 decisions to “malignant”."""
+    change = re.sub(
+        r"(^|, )(set|shift) ", lambda x: f"{x[1] and ' and '}{ACTS[x[2]]} ", test.change
     )
-    return f"Of 100 decisions, {up} turned to “{' or '.join(positive)}” and {down} turned away."
+    change = change[0].upper() + change[1:] + (f", where {test.where}," if test.where else "")
+    up, down, target = test.up.estimate, test.down.estimate, f"“{' or '.join(positive)}”"
+    if up is None or down is None:
+        return f"{change} could not be measured: {test.bias.reason}."
+    if any(check.name == "visible" and not check.passed for check in test.checks):
+        return f"{change} could not be tested, since the images do not show it."
+    if any(check.passed is False for check in test.checks):
+        if test.verdict != "fail":
+            return f"{change} could not be settled, since the edits failed a check."
+        change = f"Judging by real images, {change[0].lower()}{change[1:]}"
+    (most, way), (least, other) = sorted([(up, "to"), (down, "away from")], reverse=True)
+    if most < 0.005:
+        return f"{change} turned hardly any decision."
+    rest = f", and {100 * least:.0f} {other} it" if least >= 0.005 else ""
+    return f"{change} turned {100 * most:.0f} in 100 decisions {way} {target}{rest}."
+
+
+def next_steps(results: Results) -> Iterator[str]:
+    def names(verdict: str) -> str:
+        tests = (x for x in results.tests if x.verdict == verdict and not x.accepted)
+        return listing((f"“{test.name}”" for test in tests), 4)
+
+    if results.warnings:
+        yield "The engineer looks into each warning above, since it may change the findings."
+    if failed := names("fail"):
+        yield (
+            f"Hold the release, and deal with each failed test: {failed}. Either retrain the "
+            "model against it or record why that effect is legitimate, and then audit again."
+        )
+    if unsettled := names("inconclusive"):
+        yield f"Do not count {unsettled} as passed. Section 3 says what would settle each test."
+    if results.verdict == "pass":
+        yield "Check that the tests cover all that matters, and audit again after any change."
+    if DECLARATIONS.keys() - results.declarations.keys():
+        yield "The organisation adds those of the missing declarations in section 10 that apply."
+    yield "The data-protection officer signs their advice, and the controller signs the decision."
+
+
+def retraining_headline(record: Retraining) -> str:
+    if not record.comparison:
+        cost = record.trials[0].accuracy - max(
+            x.accuracy for x in record.trials[2:] or record.trials[1:]
+        )
+        return (
+            f"No model was written, since no {'λ' if record.trials[2:] else 'reweighting'} kept to "
+            f"the budget of {points(record.budget)} of accuracy while still telling images apart. "
+            f"The best trial lost {points(max(cost, 0))}. Allow more with --budget, or add data."
+        )
+    covered = [
+        x for x in record.comparison.tests if x.name in record.tests and x.before and x.after
+    ]
+    sides = [
+        [abs(getattr(x, side).bias.estimate or 0) for x in covered] for side in ("before", "after")
+    ]
+    before, after = (sum(side) / max(len(side), 1) for side in sides)
+    accuracy = record.comparison.overall[0]
+    parts = [f"The mean size of the covered biases went from {before:.3f} to {after:.3f}."] * bool(
+        covered
+    )
+    if accuracy.after.estimate is not None:
+        was, now = percent(accuracy.before.estimate), percent(accuracy.after.estimate)
+        parts.append(f"Accuracy went from {was} to {now}.")
+    return " ".join([*parts, f"The new model’s verdict: {record.comparison.after.verdict}."])
+
+
+def real_image_reading(test: TestPair) -> str:
+    if not test.before or not test.after or test.after.real_image_bias.estimate is None:
+        return "not measured"
+    after, before = test.after.real_image_bias, test.before.bias.estimate or 0
+    low, high = after.low or 0, after.high or 0
+    if max(low, -high) > test.after.tolerance:
+        return "a bias remains"
+    return "too noisy to tell" if low <= before <= high else "confirms a change"
+
+
+def trial_name(trial: Trial) -> str:
+    if trial.penalty is None:
+        return "Original"
+    return f"λ = {trial.penalty:g}" if trial.penalty else "Reweighting"
+
+
+def points(value: float) -> str:
+    number = f"{round(100 * value, 1):g}"
+    return f"{number} point{'' if number == '1' else 's'}"
 
 
 FILTERS: dict[str, Callable[..., str]] = {
@@ -70,6 +155,12 @@ FILTERS: dict[str, Callable[..., str]] = {
     "percent": percent,
     "span": span,
     "percent_span": percent_span,
+    "moment": lambda time: f"{time[:10]} {time[11:16]} UTC",
+    "points": points,
+    "listed": listing,
+    "shown_width": lambda drawing: (
+        f"{min(drawing.width / 13, 60 * drawing.width / drawing.height):.1f}rem"
+    ),
     "thousands": "{:,}".format,
     "hundred": lambda value: f"{100 * value:.0f}",
     "width": lambda value: f"{min(value, 1):.1%}",

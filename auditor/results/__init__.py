@@ -1,5 +1,6 @@
 """Frozen result types. They are the JSON files, and all that a report reads."""
 
+from auditor.results.annex import Annex, Gallery, Picture, Png
 from auditor.results.audit import (
     Check,
     ClassFlip,
@@ -53,6 +54,7 @@ from auditor.results.mitigation import (
 )
 
 __all__ = [
+    "Annex",
     "Attention",
     "Baselined",
     "Change",
@@ -74,6 +76,7 @@ __all__ = [
     "Explanation",
     "FigurePair",
     "Flips",
+    "Gallery",
     "Grid",
     "Group",
     "GroupMap",
@@ -86,6 +89,8 @@ __all__ = [
     "ModelSummary",
     "Node",
     "Part",
+    "Picture",
+    "Png",
     "PriorDistance",
     "PriorDistances",
     "PriorPoint",

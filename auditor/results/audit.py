@@ -106,6 +106,7 @@ class DataSummary(Record, frozen=True):
     is_reframed: bool = False  # the files have other sizes or depths, which the model is given
     label: str | None
     hold_label: bool
+    has_priors: bool = False
     graph: tuple[Node, ...]
 
 
@@ -119,10 +120,12 @@ class ModelSummary(Record, frozen=True):
 class Provenance(Record, frozen=True):
     created: str
     seed: int
+    generator_seed: int | None = None
     effort: float
     device: str
     store: str
     hashes: dict[str, str]
+    model_files: dict[str, str] = {}  # the SHA-256 of each, by name
     versions: dict[str, str]
 
 
@@ -140,4 +143,5 @@ class Results(Document, frozen=True):
     mitigation: Retraining | None = None
     data: DataSummary
     model: ModelSummary
+    declarations: dict[str, str] = {}
     provenance: Provenance

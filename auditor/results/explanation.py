@@ -31,5 +31,6 @@ class Explanation(Document, frozen=True):
     sources: dict[str, Literal["table", "given", "estimated"]]
     was_fitted_on: bool
     changes: tuple[Change, ...]
+    declarations: dict[str, str] = {}
     map_method: str | None
     map_note: str | None

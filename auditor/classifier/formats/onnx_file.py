@@ -64,7 +64,8 @@ def from_onnx(path: Path) -> Network:
     with blaming(path, "Export it again, and keep any file of weights beside it."):
         side_files = {*_side_files(onnx.load(path, "protobuf", load_external_data=False))}
         module = OnnxModule(path)
-        digest = fingerprint([path, *(path.parent / name for name in sorted(side_files))])
+        files = tuple(path.parent / name for name in sorted(side_files))
+        digest = fingerprint([path, *files])
 
     def tap() -> OnnxTap:
         return OnnxTap(onnx.load(path, "protobuf"), module.entry, module.feed, start_session)
@@ -74,6 +75,7 @@ def from_onnx(path: Path) -> Network:
         path.name,
         digest,
         input_defaults(module.shape),
+        files=files,
         takes_bytes=module.dtype is np.uint8,
         batch=module.batch,
         tap=tap,

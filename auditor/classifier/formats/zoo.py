@@ -48,7 +48,13 @@ def from_folder(folder: Path, weights: Path | None, key: str | None) -> Network:
         return {"path": copy}
 
     name, digest = (weights or folder.resolve()).name, fingerprint(files, network.module)
-    return replace(network, name=name, digest=digest, save=save_weights if weights else save_folder)
+    return replace(
+        network,
+        name=name,
+        digest=digest,
+        files=tuple(sorted(folder.glob("*.safetensors"))),
+        save=save_weights if weights else save_folder,
+    )
 
 
 def from_torchvision(name: str, weights: Path, key: str | None) -> Network:

@@ -102,13 +102,10 @@ def _spatial(sites: list[Site], inputs: Tensor, is_named: bool) -> Iterator[tupl
         if "conv" in site.kind.lower() and len(site.shape) == 4 and math.prod(site.shape[2:]) > 1
     ]
     last = convolved[-1] if convolved else 0
-    tokens = [
-        site
-        for site in sites[0 if is_named else last :]
-        if len(site.shape) == 3
-        and _grid(site.shape[1], inputs)
-        and (is_named or re.search("layer_?norm|rms_?norm", site.kind.lower()))
-    ]
+    norms = [x for x in sites[last:] if re.search("layer_?norm|rms_?norm", x.kind.lower())]
+    # Swin has tokens inside its blocks, but ends on a map.
+    usable = sites if is_named else norms if norms and len(norms[-1].shape) != 4 else []
+    tokens = [site for site in usable if len(site.shape) == 3 and _grid(site.shape[1], inputs)]
     yield from ((site, "tokens") for site in reversed(tokens))
     if not convolved or (tokens and not is_named):
         return

@@ -1,0 +1,1 @@
+"""Comments and signatures on a stored audit, from the shell or a browser. No torch."""
