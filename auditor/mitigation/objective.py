@@ -114,8 +114,10 @@ class Objective(nn.Module):
             for x in (first, second)
         )
         net = (after - before).mean()
-        self.multipliers[place] += 2 * self.gain * net.detach()
-        return self.multipliers[place].clone() * net
+        # Bounded, or it would wind up while the bias is still large, and then overshoot.
+        multiplier = (self.multipliers[place] + 2 * self.gain * net.detach()).clamp(-1, 1)
+        self.multipliers[place] = multiplier
+        return multiplier * net
 
 
 def _versions(rows: Rows, chosen: Array, edits: Edits | None) -> Pictures:

@@ -15,7 +15,7 @@ from auditor.mitigation.lessons import Lessons
 from auditor.mitigation.student import State, Student
 from auditor.results import Trial
 
-FIRST_PENALTY, FACTOR, MOST_TRIALS = 2.0, 4.0, 4
+FIRST_PENALTY, FACTOR, MOST_TRIALS = 0.5, 4.0, 4
 
 
 @dataclass(frozen=True)

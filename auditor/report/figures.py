@@ -76,7 +76,7 @@ def dose_curve(response: DoseResponse, axis: Axis) -> Curve:
 @dataclass(frozen=True)
 class TradeOff:
     plot: Plot
-    dots: list[tuple[float, float]]
+    dots: list[tuple[int, float, float, bool]]  # number, x, y, and whether it was chosen
     line: str  # through the trials of λ
     least: float  # where the budget ends
 
@@ -86,7 +86,11 @@ def trade_off(record: Retraining) -> TradeOff:
     ys = [(trial.bias if record.tests else trial.distance) or 0 for trial in record.trials]
     least = max(xs[0] - record.budget, min(xs) - 0.05)
     plot = Plot((min(*xs, least) - 0.005, min(max(xs) + 0.005, 1)), (0, 1.1 * max(*ys, 0.01)))
-    dots = [(plot.x(x), plot.y(y)) for x, y in zip(xs, ys, strict=True)]
+    dots = [
+        (number, plot.x(x), plot.y(y), number > 1 and trial.penalty == record.penalty)
+        for number, (trial, x, y) in enumerate(zip(record.trials, xs, ys, strict=True), 1)
+    ]
+    dots.sort(key=lambda dot: dot[3])  # the chosen one on top
     return TradeOff(plot, dots, plot.points(xs[2:], ys[2:]), plot.x(least))
 
 

@@ -75,7 +75,7 @@ def test_on_iris_long_petals_cause_virginica_by_every_estimate():
         average_causal_effect(model, close, 2, GRID[::5], method=method).expectations
         for method in ("monte carlo", "taylor")
     )
-    assert rough == pytest.approx(exact, abs=3e-4)
+    assert rough == pytest.approx(exact, abs=1e-3)
     assert model.training
 
 

@@ -62,7 +62,7 @@ def test_the_true_bias_goes_and_the_model_is_a_replacement(retrained, config, ta
     assert (
         record.comparison.overall[0].after.estimate > record.comparison.overall[0].before.estimate
     )
-    assert [trial.penalty for trial in record.trials][:3] == [None, 0, 2]
+    assert [trial.penalty for trial in record.trials][:3] == [None, 0, 0.5]
 
 
 def test_the_report_shows_before_after_the_baseline_and_the_trade_off(retrained):
@@ -163,7 +163,7 @@ def with_model(config, model):
 @pytest.mark.parametrize(("name", "written"), [("m.pt2", "model.pt2"), ("m.pt", "model.pt")])
 def test_a_program_comes_back_in_its_own_format(config, tmp_path, name, written):
     entries = with_entries(
-        with_model(config, save_as(name, toy.trained(), tmp_path)), retrain={"penalty": 2}
+        with_model(config, save_as(name, toy.trained(), tmp_path)), retrain={"penalty": 0.5}
     )
     record = auditor.retrain(entries, tmp_path / "out", cache=config.folder / "models")
     assert auditor.load_config(tmp_path / "out/audit.toml").model.path == tmp_path / "out" / written
