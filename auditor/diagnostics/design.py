@@ -89,11 +89,16 @@ class Design:
         return table.assign(**{name: pd.Series(setting, table.index, table[name].dtype)})
 
 
+def renderings_per_row(dataset: Dataset, scm: AttributeSCM) -> float:
+    """With one for its abduction."""
+    pilot = dataset.audited.attributes.iloc[dataset.audited.sample(200)]
+    return 1 + Design(dataset, scm, pilot, 0).renderings() / len(pilot)
+
+
 def sample_size(dataset: Dataset, scm: AttributeSCM, effort: float) -> int:
     """As many rows as keep the diagnostics a small part of a first audit's time."""
     audited = dataset.audited
-    pilot = audited.attributes.iloc[audited.sample(200)]
-    per_row = 1 + Design(dataset, scm, pilot, 0).renderings() / len(pilot)
+    per_row = renderings_per_row(dataset, scm)
     by_size = min(1.5, (64**2 / math.prod(audited.shape[1:])) ** 0.75)
     by_fit = min(effort, 1) * min(1.5, (len(dataset.fitting) / 4000) ** 0.5)
     rows = np.clip(RENDERINGS * by_size * by_fit / per_row, FEWEST_ROWS, MOST_ROWS)

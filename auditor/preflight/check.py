@@ -98,7 +98,9 @@ def check(
         split=split + by_subject,
         image_shape=audited.shape,
         tests=tuple(sizes),
-        seconds=time_needed(store, classifier, {name: len(x) for name, x in edited.items()}),
+        seconds=time_needed(
+            store, classifier, {name: len(x) for name, x in edited.items()}, config.diagnostics
+        ),
         warnings=tuple(_warnings(dataset, classifier)),
     )
 

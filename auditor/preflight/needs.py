@@ -13,6 +13,7 @@ from auditor.bias.controls import CONTROLS
 from auditor.bias.generator_error import TAILS, Prior
 from auditor.bias.verdicts import FEWEST_ROWS
 from auditor.classifier.classifier import Classifier
+from auditor.config import DiagnosticSettings
 from auditor.counterfactual.generator.fitting import BATCH, CROP, scene_steps
 from auditor.counterfactual.generator.layers import WORKING_SIDE, Detail, Scene, Template, shrink
 from auditor.counterfactual.model import probe_steps
@@ -20,6 +21,7 @@ from auditor.counterfactual.store import Store
 from auditor.counterfactual.strength import tried_rows
 from auditor.data.encoding import Encoding
 from auditor.device import batches, repeatable
+from auditor.diagnostics.design import renderings_per_row, sample_size
 from auditor.probes.probe import Probe, training_batch
 
 ASSUMED_FLIPS = 0.05  # of a model whose flips cancel
@@ -51,13 +53,19 @@ def rows_for_a_pass(tolerance: float) -> int:
     return max(FEWEST_ROWS, int(float(f"{rows:.2g}")))
 
 
-def time_needed(store: Store, classifier: Classifier, edited: dict[str, int]) -> Seconds:
+def time_needed(
+    store: Store, classifier: Classifier, edited: dict[str, int], settings: DiagnosticSettings
+) -> Seconds:
     """From a few timed passes of each network. `edited` has each test's number of edits."""
     dataset, audited = store.dataset, store.dataset.audited
     parts, tests = store.lacks(dataset.tests)
     sample = audited.sample(batches(len(audited), math.prod(audited.shape[1:]))[0].stop)
     few = audited.only(sample[:32]).originals()[0].images
-    scored = len(audited) * (1 + len(CONTROLS)) + sum(edited.values())
+    studied = 0.0
+    if settings.enabled:
+        size = settings.rows or sample_size(dataset, store.scm, store.effort)
+        studied = min(size, len(audited)) * renderings_per_row(dataset, store.scm)
+    scored = len(audited) * (1 + len(CONTROLS)) + sum(edited.values()) + studied
     scoring = FIXED_SECONDS + scored * _timed(lambda: classifier.outputs(few)) / len(few)
     if not parts and not tests:
         return Seconds(0, 0, scoring)
@@ -68,6 +76,7 @@ def time_needed(store: Store, classifier: Classifier, edited: dict[str, int]) ->
     generator = scene_steps(torch.Size([rows, *audited.shape]), store.effort) * step
     fitting = sum(generator if part == "generator" else probe for part in parts)
     edits = sum(edited[test.name] for test in (dataset.tests if parts else tests))
+    edits += round(studied) if parts or len(tests) == len(dataset.tests) else 0
     trials = len(dataset.tests if parts else tests) * TRIALS * tried_rows(pixels)
     return Seconds(fitting, (len(audited) + edits + trials) * render + edits * read, scoring)
 

@@ -10,6 +10,7 @@ import tomlkit
 
 from auditor.classifier.loading import open_network
 from auditor.config import Source, Test, load_config, spelling
+from auditor.config.sections import Declarations
 from auditor.data.archive import Archive
 from auditor.data.encoding import Array, is_discrete, positions
 from auditor.data.images import ImageFiles, Pictures
@@ -94,6 +95,10 @@ def init(
         draft.note('hold_label = false  # if the label is a judgement, such as "attractive"')
     draft.extend(model_draft)
     _tests(draft, _attributes(draft, guesses, match.column if match else None, cells))
+    draft.section("[declarations]")
+    draft.note("What only your organisation can state. The report marks the rest as not provided.")
+    for key in Declarations.model_fields:
+        draft.note(f'{key} = ""')
     for name in (name for name in names if name not in guesses):
         draft.guesses.append(f"{name} is left out: {columns.why_unusable(cells, name)}.")
 
