@@ -75,8 +75,9 @@ def scratch(parent: Path) -> Iterator[Path]:
 
 def refuse_clashes(out: Path, names: Sequence[str], *, overwrite: bool) -> None:
     """The first name marks a folder as this job's earlier output. Nothing else is ever replaced."""
-    if names[0] == "results.json" and any(out.glob(f"{REVIEWS}/*{SIGNED}")):
-        raise InputError(f"{out} is signed, and is never rewritten. Choose another --out.")
+    for folder in [out] if names[0] == "results.json" else [out / name for name in names]:
+        if any(folder.glob(f"{REVIEWS}/*{SIGNED}")):
+            raise InputError(f"{folder} is signed, and is never rewritten. Choose another --out.")
     clashes = [name for name in names if (out / name).exists()]
     if clashes and names[0] not in clashes:
         raise InputError(

@@ -21,6 +21,7 @@ FIRST_PENALTY, FACTOR, MOST_TRIALS = 0.5, 4.0, 4
 @dataclass(frozen=True)
 class Found:
     trials: tuple[Trial, ...]  # the original, reweighting, and each λ
+    steps: int  # of each
     baseline: State
     chosen: Trial | None  # None if no trial keeps to the budget
     state: State | None
@@ -54,7 +55,7 @@ def search(
     allowed = [each for each in trials or [baseline] if each.is_within_budget]
     chosen = min(allowed, key=_fault, default=None)
     state = states[chosen.penalty or 0] if chosen else None
-    return Found((original, baseline, *trials), states[0], chosen, state)
+    return Found((original, baseline, *trials), steps, states[0], chosen, state)
 
 
 def _climb(attempt: Callable[[float], Trial]) -> list[Trial]:

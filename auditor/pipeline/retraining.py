@@ -22,7 +22,7 @@ from auditor.counterfactual.store import Store
 from auditor.errors import InputError, suggestion
 from auditor.files import digest
 from auditor.mitigation.lessons import Lessons, open_lessons
-from auditor.mitigation.search import search
+from auditor.mitigation.search import Found, search
 from auditor.mitigation.student import Student
 from auditor.mitigation.weights import independence_weights
 from auditor.pipeline.auditing import run_audit
@@ -60,78 +60,82 @@ def retrain(
         store = open_store(config, table, images, cache, generator)
         named = _named(tests, store.dataset.tests)
         original = open_classifier(config, store, model)
-        student = Student(
-            open_classifier(config, store, copy.deepcopy(model)),
-            store.device,
-            store.dataset.audited.some_images(SAMPLE),
-        )
+        twin = open_classifier(config, store, copy.deepcopy(model))
+        student = Student(twin, store.device, store.dataset.audited.some_images(SAMPLE))
         successor = with_entries(config, generator={"seed": (store.seed + 1) % 2**31})
-        referee = (
-            Store(store.root, store.dataset, successor, store.device) if fresh_generator else store
-        )
-        # Only the distances from priors need the diagnostics.
-        brief = with_entries(config, diagnostics={"enabled": bool(config.priors)})
-        before = run_audit(brief, original, referee)[0]
-        covered = named or _failing(before, store)
+        second = Store(store.root, store.dataset, successor, store.device)
 
-        settings = config.retrain
+        def audited(classifier: Classifier, trained_against: Results | None = None) -> Results:
+            # Only the distances from priors need the diagnostics.
+            brief = with_entries(config, diagnostics={"enabled": bool(config.priors)})
+            referee, suspect = (second, None) if fresh_generator else (store, trained_against)
+            return run_audit(brief, classifier, referee, trained_against=suspect)[0]
+
+        before = audited(original)
+        _save(before, staged / "before")
+        covered = named or _failing(before, store)
         key = digest(original.digest, *(x.model_dump(mode="json") for x in (config, *covered)))
         with (
             open_lessons(store, config, original, covered) as lessons,
             store.workplace(key) as work,
         ):
-            found = search(student, lessons, settings, config.seed, Checkpoint(work))
-            record = Retraining(
-                created=datetime.now(UTC).isoformat(timespec="seconds"),
-                original=original.name,
-                method=settings.method,
-                tests=tuple(test.name for test in covered),
-                priors=tuple(prior.attribute for prior in config.priors),
-                budget=settings.budget,
-                has_label=lessons.has_label,
-                training_rows=(~lessons.is_validation).sum(),
-                paired_rows=(~lessons.is_validation[: len(lessons.paired)]).sum(),
-                validation_rows=lessons.is_validation.sum(),
-                steps=student.steps(settings.effort),
-                seed=config.seed,
-                trials=found.trials,
-                penalty=found.chosen.penalty if found.chosen else None,
-                has_fresh_generator=fresh_generator,
-                hashes=before.provenance.hashes | {"generator": store.generator_digest()},
-                versions=before.provenance.versions,
-            )
-            _save(before, staged / "before")
+            found = search(student, lessons, config.retrain, config.seed, Checkpoint(work))
+            record = _record(config, before, covered, lessons, found, store, fresh_generator)
             if found.state:
                 student.take(found.baseline)
-                baseline = run_audit(brief, student.classifier, referee)[0]
+                baseline = audited(twin)
                 student.take(found.state)
-                entries = student.classifier.network.saved_in(staged)
-                # As its users will load it, which proves that it is a replacement.
-                reloaded = with_entries(config, model=entries)
-                retrained = open_classifier(
-                    reloaded, store, None if model is None else student.module
-                )
-                is_suspect = not fresh_generator and settings.method == "counterfactuals"
-                after = run_audit(
-                    brief, retrained, referee, trained_against=before if is_suspect else None
-                )[0]
-                record = record.model_copy(
-                    update={
-                        "comparison": compare_results(before, after),
-                        "baseline": compare_results(before, baseline),
-                        "balanced": _balanced(store, lessons, original, retrained),
-                    }
-                )
+                entries = twin.network.saved_in(staged)
+                # Loaded as its users will load it, which proves that it is a replacement.
+                in_memory = None if model is None else student.module
+                retrained = open_classifier(with_entries(config, model=entries), store, in_memory)
+                after = audited(retrained, before if record.penalty else None)
+                outcome = {
+                    "comparison": compare_results(before, after),
+                    "baseline": compare_results(before, baseline),
+                    "balanced": _balanced(store, lessons, original, retrained),
+                }
+                record = record.model_copy(update=outcome)
                 _save(after.model_copy(update={"mitigation": record}), staged / "after")
-                text = config_text(
-                    with_entries(successor, model=entries | {"record": staged / RETRAINED[0]}),
-                    staged,
-                    Path(out),
+                successor = with_entries(
+                    successor, model=entries | {"record": staged / RETRAINED[0]}
                 )
-                (staged / "audit.toml").write_text(text, encoding="utf-8")
+                (staged / "audit.toml").write_bytes(
+                    config_text(successor, staged, Path(out)).encode()
+                )
             record.save(staged / RETRAINED[0])
             write_retraining(record, staged)
     return record
+
+
+def _record(
+    config: Config,
+    before: Results,
+    covered: list[Test],
+    lessons: Lessons,
+    found: Found,
+    store: Store,
+    has_fresh_generator: bool,
+) -> Retraining:
+    return Retraining(
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        original=before.model.name,
+        method=config.retrain.method,
+        tests=tuple(test.name for test in covered),
+        priors=tuple(prior.attribute for prior in config.priors),
+        budget=config.retrain.budget,
+        has_label=lessons.has_label,
+        training_rows=(~lessons.is_validation).sum(),
+        paired_rows=(~lessons.is_validation[: len(lessons.paired)]).sum(),
+        validation_rows=lessons.is_validation.sum(),
+        steps=found.steps,
+        seed=config.seed,
+        trials=found.trials,
+        penalty=found.chosen.penalty if found.chosen else None,
+        has_fresh_generator=has_fresh_generator,
+        hashes=before.provenance.hashes | {"generator": store.generator_digest()},
+        versions=before.provenance.versions,
+    )
 
 
 def _refuse_replacing_inputs(config: Config, out: Path) -> None:
