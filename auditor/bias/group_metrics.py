@@ -30,13 +30,30 @@ class GroupTable:
 
     def by_group(self, attributes: pd.DataFrame) -> Iterator[GroupMetrics]:
         """Each attribute's levels, or its thirds if continuous; then every pair of attributes."""
-        levels = pd.DataFrame({name: as_levels(column) for name, column in attributes.items()})
+        levels = pd.DataFrame(
+            {name: self._merged(as_levels(column)) for name, column in attributes.items()}
+        )
         everyone = np.arange(len(levels))
         for names in [*combinations(levels, 1), *combinations(levels, 2)]:
             cells = levels.assign(**{"": everyone}).groupby(list(names), observed=True)[""]
             yield from self._compared(
                 {key: np.isin(everyone, rows) for key, rows in cells}, list(names)
             )
+
+    def _merged(self, levels: pd.Series) -> pd.Series:
+        """Rare levels together, and with the next if they are still few. If they were only left
+        out, their figures would follow from the total."""
+        sizes = {x: self.resampler.subjects_in((levels == x).to_numpy()) for x in levels.unique()}
+        rare = [level for level in sizes if sizes[level] < FEWEST_SUBJECTS]
+        if not rare or len(rare) == len(sizes):
+            return levels
+        name = "rare levels"
+        if self.resampler.subjects_in(levels.isin(rare).to_numpy()) < FEWEST_SUBJECTS:
+            rare.append(min((x for x in sizes if x not in rare), key=sizes.__getitem__))
+            name = f"{rare[-1]}, with rare levels"
+        return levels.cat.set_categories(levels.cat.categories.union([name], sort=False)).mask(
+            levels.isin(rare), name
+        )
 
     def _compared(
         self, cells: dict[tuple[str, ...], Array], names: list[str]

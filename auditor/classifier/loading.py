@@ -41,7 +41,7 @@ def open_network(
     network = _from_parts(source, folder)
     if not isinstance(network.module, Function):
         network.module.to(device)
-    return replace(network, files=(source.weights,)) if source.weights else network
+    return replace(network, files=(source.weights, *network.files)) if source.weights else network
 
 
 def _from_file(source: Source, path: Path, device: str) -> Network:

@@ -25,7 +25,7 @@ class Network:
     """Its own preparation of one uint8 RGB image."""
     labels: tuple[str, ...] = ()  # its own names for its outputs
     is_multi_label: bool = False
-    files: tuple[Path, ...] = ()  # those that hold its weights
+    files: tuple[Path, ...] = ()  # those that make it up
     takes_bytes: bool = False  # so that it cannot be given normalised pixels
     batch: tuple[int, int | None] = (1, None)  # the fewest and the most images at once
     tap: Callable[[], Tap] | None = None  # where the module itself cannot be looked into

@@ -110,19 +110,23 @@ def sign(folder: Path, key: Path | None, name: str | None, **options: Any) -> No
     from auditor.cli.terminal import show
 
     statement = auditor.sign(folder, key=_signer(key, name), **options)
-    show(f"Signed by {statement.name}, as {statement.role}: {statement.outcome}.")
+    show(
+        f"Signed by {statement.name}, as {statement.role}: {statement.outcome}.",
+        f"Receipt: {statement.receipt}",
+    )
 
 
 @commands.command()
 @folder_argument
 @trust_option
 @click.option("--model", multiple=True, type=PATH, help="A model that must be the audited one.")
+@click.option("--includes", multiple=True, help="The receipt of a signature that must be there.")
 @click.option("--approved", is_flag=True, help="Also require the controller's approval.")
-def verify(folder: Path, trust: tuple[Path, ...], model: tuple[Path, ...], approved: bool) -> int:
+def verify(folder: Path, trust: tuple[Path, ...], approved: bool, **options: Any) -> int:
     """Check the signatures in DIR. Exits with 1 if there is none, or anything does not match."""
     from auditor.cli.terminal import show
 
-    found = auditor.verify(folder, trust, model=model)
+    found = auditor.verify(folder, trust, **options)
     for each in found.signatures:
         reason = f" Reason: {each.statement.reason}" if each.statement.reason else ""
         show(f"{each.statement.created}: {each.summary}{' (replaced)' * each.is_replaced}.{reason}")

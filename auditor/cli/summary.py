@@ -67,7 +67,7 @@ def print_comparison(
     table.add_column("Verdict")
     for test in comparison.tests:
         sides = test.before, test.after
-        biases = [side and side.bias.estimate for side in sides] + list(
+        biases = [side.bias.estimate if side else None for side in sides] + list(
             truth[test.name] if truth else ()
         )
         verdicts = " to ".join(side.verdict if side else "untested" for side in sides)

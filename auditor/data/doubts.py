@@ -13,44 +13,45 @@ from auditor.errors import listing
 STRAY = 3  # rows; a level this rare beside a common look-alike is probably a slip
 
 
-def doubts_about(dataset: Dataset, most: int = MOST_LISTED) -> Iterator[str]:
-    """Each names at most `most` rows or sets of rows."""
+def doubts_about(dataset: Dataset, names_rows: bool = True) -> Iterator[str]:
+    """For a report, none names a row, since a row is a person."""
     if not dataset.label:
         yield (
             "The table has no label, so an edit may also change the true class, and nothing checks "
             "that. Name it as data.label if it is known."
         )
-    yield from _identical_images(dataset, most)
+    yield from _identical_images(dataset, names_rows)
     columns = pd.concat([dataset.fitting.columns, dataset.audited.columns])
     for _, column in columns.items():
         if is_discrete(column):
-            yield from _stray_levels(column)
+            yield from _stray_levels(column, names_rows)
     for reason, count in dataset.left_out.items():
         yield f"Rows left out ({reason}): {count:,}."
 
 
-def _identical_images(dataset: Dataset, most: int) -> Iterator[str]:
+def _identical_images(dataset: Dataset, names_rows: bool) -> Iterator[str]:
     fitting, audited = dataset.fitting.digests, dataset.audited.digests
     both = pd.concat([fitting, audited]).sort_index()
     across = both.isin({*fitting} & {*audited})
 
     def sets(digests: pd.Series) -> str:
         groups = digests.groupby(digests, sort=False).groups.values()
-        return listing((f"({listing(rows, 4)})" for rows in groups), most)
+        named = listing((f"({listing(rows, 4)})" for rows in groups), MOST_LISTED)
+        return f"rows {named}" if names_rows else f"{len(digests):,} rows"
 
     if across.any():
         yield (
-            f"Identical images lie on both sides of the split, in rows {sets(both[across])}. "
+            f"Identical images lie on both sides of the split, in {sets(both[across])}. "
             "A model that was trained on the fitting rows has seen these audited images."
         )
     if (repeated := both.duplicated(keep=False) & ~across).any():
         yield (
-            f"Identical images have different names, in rows {sets(both[repeated])}. "
+            f"Identical images have different names, in {sets(both[repeated])}. "
             "The intervals count each set as one subject."
         )
 
 
-def _stray_levels(column: pd.Series) -> Iterator[str]:
+def _stray_levels(column: pd.Series, names_rows: bool) -> Iterator[str]:
     counts = column.value_counts()
     common = {level.casefold(): level for level in counts.index[counts > 10 * STRAY]}
     for level in counts.index[counts.between(1, STRAY)]:
@@ -58,4 +59,6 @@ def _stray_levels(column: pd.Series) -> Iterator[str]:
             yield (
                 f"{column.name} is {level!r} in row {listing(column.index[column == level])} "
                 f"alone, and counts as a level of its own. Was {common[near]!r} meant?"
+                if names_rows
+                else f"A rare level of {column.name} looks misspelt. 'auditor check' names it."
             )

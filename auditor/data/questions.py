@@ -42,7 +42,7 @@ def describe_where(test: Test) -> str | None:
 
 
 def shown(value: Value) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 def default_tests(attributes: pd.DataFrame, label: str | None) -> Iterator[Test]:

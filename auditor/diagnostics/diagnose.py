@@ -96,10 +96,11 @@ class Diagnostician(ExitStack):
     @cached_property
     def _seen(self) -> tuple[Saliency, Array, Seen]:
         rows = self.audited
-        self.saliency = Saliency(self.classifier, rows.some_images(4), rows.shape, self.settings)
-        size = self.settings.rows or attention.sample_size(self.saliency, rows)
+        saliency = Saliency(self.classifier, rows.some_images(4), rows.shape, self.settings)
+        size = self.settings.rows or attention.sample_size(saliency, rows)
         sample = rows.sample(size, self.store.seed)
-        return self.saliency, sample, attention.see_rows(self.saliency, rows, sample)
+        seen, self.saliency = attention.see_rows(saliency, rows, sample), saliency
+        return saliency, sample, seen
 
     def _effects(self) -> Effects:
         found, self.by_image = effects.attribute_effects(self._study, self._scores)

@@ -26,7 +26,7 @@ def attribute_effects(study: Study, scores: Scores) -> tuple[list[Effect], pd.Da
     for dial in study.dials:
         source, target = _extremes(dial, scores)
         changes = scores["total", dial.name, target] - scores["total", dial.name, source]
-        trust = study.trust(dial.name, source, target)
+        trust = study.trust_with(dial.mediators, dial.name, source, target)
         # The widest of several gaps is partly chance.
         mean = study.mean(changes, trust, widening_for(math.comb(len(dial.checked), 2)))
         is_large = max(mean.low or 0, -(mean.high or 0)) > NOTABLE
@@ -85,8 +85,7 @@ def mediations(study: Study, scores: Scores) -> Iterator[Mediation]:
                 scores[kind, name, target] - start for kind in ("total", "direct", "indirect")
             )
             trusts = {x: study.trust(x) for x in dial.mediators if x in study.inspections}
-            loosest = max([trust, *trusts.values()], key=lambda each: each.miss)
-            doubts = [doubt for x in trusts.values() if x.is_visible for doubt in x.doubts]
+            loosest = study.trust_with(dial.mediators, name, source, target)
             yield Mediation(
                 attribute=name,
                 source=shown(source),
@@ -99,7 +98,7 @@ def mediations(study: Study, scores: Scores) -> Iterator[Mediation]:
                     x: study.mean(scores["through", name, target, x] - start, trusts.get(x, trust))
                     for x in dial.mediators
                 },
-                doubts=(*trust.doubts, *doubts),
+                doubts=loosest.doubts,
             )
 
 

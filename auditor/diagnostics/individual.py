@@ -57,7 +57,7 @@ def explain_person(
         positive=tuple(map(str, classifier.settings.positive)),
         score=case.before.score[0],
         threshold=classifier.settings.threshold,
-        attributes={name: shown(_rounded(column.iloc[0])) for name, column in case.real.items()},
+        attributes={name: shown(column.iloc[0]) for name, column in case.real.items()},
         sources={name: person.origins.get(name, "estimated") for name in case.real},
         was_fitted_on=person.was_fitted_on,
         changes=tuple(change for change, _ in tried),
@@ -98,9 +98,10 @@ class _Case:
         generator = self.model.generator_at(studied.strength if studied else 1.0)
         edit = predict(generator, self.abduction, targets)
         after = self.classifier.decide([self.frame.carry(self.image, self.framed[0], edit[0])])
-        trust, limits = self.study.trust(name, setting), list(self._limits(name, targets, edit))
-        grade = "poor" if trust.doubts else "limited" if limits else "good"
         moved = [x for x in targets if x != name and targets[x].iloc[0] != self.real[x].iloc[0]]
+        trust = self.study.trust_with(moved, name, setting)
+        limits = list(self._limits([name, *moved], targets, edit))
+        grade = "poor" if trust.doubts else "limited" if limits else "good"
         change = Change(
             attribute=name,
             value=shown(setting),
@@ -114,15 +115,17 @@ class _Case:
         )
         return change, edit[0]
 
-    def _limits(self, name: str, targets: pd.DataFrame, edit: Tensor) -> Iterator[str]:
-        inspector = self.study.inspector
-        if not inspector.is_supported(targets, None)[0]:
+    def _limits(self, changed: list[str], targets: pd.DataFrame, edit: Tensor) -> Iterator[str]:
+        study, read = self.study, self.model.judge.read(edit)
+        if not study.inspector.is_supported(targets, None)[0]:
             yield RARE
-        before, after = (inspector.expect(each).values[name] for each in (self.real, targets))
-        moved = self.model.judge.read(edit).values[name] - self.read.values[name]
-        if reach(moved, after - before) < LEAST_REACH:
-            yield FAINT
+        before, after = (study.inspector.expect(each).values for each in (self.real, targets))
+        for name in (x for x in changed if x in study.inspections and study.trust(x).is_visible):
+            moved = read.values[name] - self.read.values[name]
+            if reach(moved, after[name] - before[name]) < LEAST_REACH:
+                yield FAINT
+            return
 
 
 def _rounded(value: Setting) -> Setting:
-    return value if isinstance(value, str) else float(f"{value:.3g}")
+    return value if isinstance(value, str) else float(f"{value:.4g}")

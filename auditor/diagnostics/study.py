@@ -1,6 +1,6 @@
 """A seeded sample of the audited images in every version, with the judge's and the model's view."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -70,6 +70,14 @@ class Study:
         is_visible = ("visible", name) not in failed
         doubts = tuple(failed.values()) if is_visible else (failed["visible", name],)
         return Trust(doubts, is_visible, miss)
+
+    def trust_with(self, followers: Iterable[str], name: str, *settings: Setting) -> Trust:
+        """Where those attributes change with it. One that does not show may act through them."""
+        own = self.trust(name, *settings)
+        others = [self.trust(each) for each in followers if each in self.inspections]
+        shown = [each for each in (own, *others) if each.is_visible]
+        doubts = tuple(doubt for each in shown for doubt in each.doubts)
+        return Trust(doubts, True, max(each.miss for each in shown)) if shown else own
 
     def readings(self, *key: Any) -> Readings:
         real, edits = self.inspector.readings[self.sample], self.edits[key]

@@ -23,6 +23,7 @@ from auditor.data.rows import Rows
 from auditor.diagnostics.dials import dials_of
 from auditor.diagnostics.priors import departure
 from auditor.diagnostics.shaped import Shaped
+from auditor.errors import InputError
 from auditor.mitigation.weights import independence_weights
 
 RENDERINGS = 20_000  # at 64 px
@@ -153,7 +154,9 @@ def _validation(store: Store, config: Config) -> Array:
     those, or else whole subjects at random."""
     fitting, rng = store.dataset.fitting, np.random.default_rng(config.seed)
     share = min(VALIDATION_SHARE, MOST_VALIDATED / min(len(fitting), MOST_ROWS))
-    is_validation = (rng.random(fitting.clusters.max() + 1) < share)[fitting.clusters]
+    if (subjects := fitting.clusters.max() + 1) < 2:
+        raise InputError("The fitting rows have one subject, and validation needs another.")
+    is_validation = rng.permutation(subjects)[fitting.clusters] < share * subjects
     if config.data.split:
         sides = store.dataset.table.text(config.data.split)[fitting.columns.index].map(spelling)
         given = np.isin(fitting.clusters, fitting.clusters[sides.str.startswith("val")])

@@ -93,7 +93,7 @@ class Objective(nn.Module):
             for each in (chosen, self.decided[rows], self.lessons.truth[rows])
         )
         bounds = np.sort([before, true], 0) if self.lessons.has_label else (before / 2, 1)
-        self.offset += self.gain * self.offset.new_tensor(now - np.clip(now, *bounds))
+        self.offset.add_(self.offset.new_tensor(now - np.clip(now, *bounds)), alpha=self.gain)
         return F.cross_entropy(logits + self.offset, self.targets[rows])
 
     def _difference(self, pairs: Pairs, rows: Array, first: Tensor, second: Tensor) -> Tensor:

@@ -17,8 +17,6 @@ from auditor.errors import InputError, listing
 from auditor.files import digest, file_digest
 from auditor.results import DataSummary, MissingEdge, Node, Provenance, Results, Retraining
 
-ROWS_NAMED = 5  # in a warning; `check` names more
-
 
 def warnings_about(
     dataset: Dataset,
@@ -28,7 +26,7 @@ def warnings_about(
     missing: list[MissingEdge],
 ) -> Iterator[str]:
     yield from doubts_about_accuracy(decisions, labels, settings)
-    yield from doubts_about(dataset, ROWS_NAMED)
+    yield from doubts_about(dataset, names_rows=False)
     if missing:
         pairs = listing((" with ".join(edge.attributes) for edge in missing), 3)
         yield (

@@ -26,7 +26,7 @@ FOR_THE_PERSON = {"controller", "purpose", "oversight", "contest"}
 
 def explain(
     config: ConfigSource,
-    image: Path | str,
+    image: Path | str | Pixels,
     out: Folder | None = None,
     *,
     attributes: Mapping[str, Value] | None = None,
@@ -39,7 +39,7 @@ def explain(
 ) -> Explanation:
     """Explain one decision to the person concerned, in a page that holds nobody else's data.
 
-    `image` is a file, or a name in the table. `attributes` stand in for those in its row.
+    `image` is a file, a name in the table, or pixels. `attributes` stand in for those in its row.
     """
     config = load_config(config)
     with staging(out, EXPLAINED, overwrite) as staged:

@@ -11,6 +11,7 @@ from auditor.config import Config
 from auditor.counterfactual.abduction import Generator
 from auditor.counterfactual.store import Store, store_root
 from auditor.data.dataset import load_dataset
+from auditor.data.doubts import doubts_about
 from auditor.data.encoding import Array
 from auditor.device import choose_device
 from auditor.pipeline.reporting import Folder
@@ -28,8 +29,8 @@ def open_store(
 ) -> Store:
     device, dataset = choose_device(), load_dataset(config, table=table, images=images)
     say(f"{len(dataset.fitting):,} rows to fit on and {len(dataset.audited):,} to audit ({device})")
-    for reason, count in dataset.left_out.items():
-        say(f"Left out {count:,}: {reason}")
+    for doubt in doubts_about(dataset):
+        say(f"Warning: {doubt}")
     dataset.audited.images  # noqa: B018 - a corrupt image must stop the job before any fitting
     return Store(store_root(config, cache), dataset, config, device, generator)
 

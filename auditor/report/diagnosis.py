@@ -44,11 +44,18 @@ def summary(diagnostics: Diagnostics) -> Iterator[str]:
 
 def route(path: Mediation) -> str:
     name = path.attribute
-    if not any(map(_is_notable, (path.total, path.direct, path.indirect))):
+    if not any(map(_is_notable, (path.total, path.direct, path.indirect, path.remainder))):
         return f"The model was not shown to react to {name}, directly or otherwise."
     direct, indirect = (abs(each.estimate or 0) for each in (path.direct, path.indirect))
     ranked = sorted(path.through, key=lambda child: -abs(path.through[child].estimate or 0))
     ways = [child for child in ranked if _is_notable(path.through[child])]
+    if abs(path.remainder.estimate or 0) > max(direct, indirect):
+        return f"The model reacts to {name} mostly in combination with {_joined(ranked)}."
+    is_opposed = (path.direct.estimate or 0) * (path.indirect.estimate or 0) < 0
+    if is_opposed and _is_notable(path.direct) and _is_notable(path.indirect):
+        return (
+            f"The model reacts to {name} directly, and the other way through {_joined(ranked[:1])}."
+        )
     if indirect > direct:
         return f"The model reacts to {name} mostly through {_joined(ways[:2] or ranked[:1])}."
     partly = f", and partly through {_joined(ways)}" if ways else ""

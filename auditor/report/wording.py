@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from auditor.errors import listing
 from auditor.report.law import DECLARATIONS
-from auditor.results import Estimate, Results, Retraining, TestPair, TestResult, Trial
+from auditor.results import Estimate, Flips, Results, Retraining, TestPair, TestResult, Trial
 
 UNDEFINED = "–"
 ACTS = {"set": "setting", "shift": "shifting"}
@@ -75,9 +75,25 @@ def finding(test: TestResult, positive: tuple[str, ...]) -> str:
         change = f"Judging by real images, {change[0].lower()}{change[1:]}"
     (most, way), (least, other) = sorted([(up, "to"), (down, "away from")], reverse=True)
     if most < 0.005:
-        return f"{change} turned hardly any decision."
+        return f"{change} turned hardly any decision.{_failing_group(test)}"
     rest = f", and {100 * least:.0f} {other} it" if least >= 0.005 else ""
-    return f"{change} turned {100 * most:.0f} in 100 decisions {way} {target}{rest}."
+    turned = f"{100 * most:.0f} in 100 decisions {way} {target}{rest}"
+    return f"{change} turned {turned}.{_failing_group(test)}"
+
+
+def _failing_group(test: TestResult) -> str:
+    """Where only a group fails, the overall figure would not say why."""
+
+    def excess(flips: Flips) -> float:
+        return max(flips.bias.low or 0, -(flips.bias.high or 0))
+
+    if test.verdict != "fail" or excess(test) > test.tolerance or not test.groups:
+        return ""
+    worst = max(test.groups, key=excess)
+    net, state = worst.bias.estimate or 0, "" if worst.value in ("rose", "fell") else "is "
+    way = "to it" if net > 0 else "away"
+    member = f"{worst.attribute} {state}{worst.value}"
+    return f" It fails where {member}: a net {100 * abs(net):.0f} in 100 turned {way}."
 
 
 def next_steps(results: Results) -> Iterator[str]:
@@ -131,11 +147,12 @@ def retraining_headline(record: Retraining) -> str:
 def real_image_reading(test: TestPair) -> str:
     if not test.before or not test.after or test.after.real_image_bias.estimate is None:
         return "not measured"
-    after, before = test.after.real_image_bias, test.before.bias.estimate or 0
+    after, before = test.after.real_image_bias, test.before.real_image_bias.estimate or 0
     low, high = after.low or 0, after.high or 0
     if max(low, -high) > test.after.tolerance:
         return "a bias remains"
-    return "too noisy to tell" if low <= before <= high else "confirms a change"
+    has_shrunk = abs(after.estimate or 0) < abs(before) and not low <= before <= high
+    return "confirms a fall" if has_shrunk else "no clear fall"
 
 
 def trial_name(trial: Trial) -> str:

@@ -19,6 +19,7 @@ Outcome = Literal["approve", "conditions", "reject"]
 # The annex is left out, so that it can be deleted.
 COVERED = ("results.json", "report.html", "report.pdf", "report.md", "report.junit.xml")
 CONTEXT = b"counterfactual-auditor review 1\n"  # so that no other signature can pass for one
+RECEIPT = 16  # characters of an id
 MOST_LETTERS = 20_000
 
 
@@ -52,6 +53,10 @@ class Statement(Record, frozen=True):
     created: str
     subject: Subject
     follows: tuple[str, ...]  # the ids of the signed records that the signer saw
+
+    @property
+    def receipt(self) -> str:
+        return digest(self.model_dump(mode="json"))[:RECEIPT]
 
 
 class Signed(Document, frozen=True):

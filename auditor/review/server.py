@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import waitress
+from waitress.server import create_server
 
 from auditor.errors import InputError
 from auditor.review.app import make_app
@@ -34,7 +34,7 @@ def serve_review(
         read_trust(files, outside=audit)
     app, secret = make_app(folder, signer, trusted)
     try:
-        server = waitress.create_server(app, host="127.0.0.1", port=port, asyncore_loop_timeout=0.1)
+        server = create_server(app, host="127.0.0.1", port=port, asyncore_loop_timeout=0.1)
     except OSError as error:
         raise InputError(
             f"Port {port} cannot be used: {error.strerror}. Leave out --port."

@@ -11,6 +11,7 @@ from auditor.files import file_digest
 from auditor.results import Results
 from auditor.review.keys import Trusted, read_trust
 from auditor.review.records import (
+    RECEIPT,
     Signed,
     Statement,
     Subject,
@@ -59,26 +60,54 @@ class Verification:
 
 
 def verify(
-    folder: Path | str, trust: Iterable[Path | str] = (), *, model: Iterable[Path | str] = ()
+    folder: Path | str,
+    trust: Iterable[Path | str] = (),
+    *,
+    model: Iterable[Path | str] = (),
+    includes: Iterable[str] = (),
 ) -> Verification:
     """Check the signatures against the keys in the `trust` files, by default the user's own list.
 
-    Each `model` file must be one that was audited.
+    Each `model` file must be one that was audited. `includes` are receipts of signatures that
+    must be there, which is the only way to tell that the newest was not deleted.
     """
-    folder = Path(folder)
+    folder, model = Path(folder), list(model)
+    for path in (path for path in model if not Path(path).exists()):
+        raise InputError(f"{path} does not exist.")
     if not signed_paths(folder):
         Results.load(folder / "results.json")  # a wrong folder is bad input, and no mismatch
-    return verified(folder, read_trust(map(Path, trust), outside=folder), [*map(Path, model)])
+    return verified(
+        folder, read_trust(map(Path, trust), outside=folder), [*map(Path, model)], [*includes]
+    )
 
 
-def verified(folder: Path, trusted: Sequence[Trusted], model: Sequence[Path] = ()) -> Verification:
+def verified(
+    folder: Path,
+    trusted: Sequence[Trusted],
+    model: Sequence[Path] = (),
+    includes: Sequence[str] = (),
+) -> Verification:
     statements, problems = read_statements(folder)
-    advice, decisions = (standing(statements.items(), role) for role in ("officer", "controller"))
+    # Signing in the wrong role is a slip, and the signer's next, proper record voids it.
+    proper = {name: each for name, each in statements.items() if _known(each, trusted)}
+    void = {
+        name
+        for name, each in statements.items()
+        if name not in proper
+        and any(name in x.follows and x.key == each.key for x in proper.values())
+    }
+    counted = [(name, each) for name, each in statements.items() if name not in void]
+    advice, decisions = (standing(counted, role) for role in ("officer", "controller"))
+    problems += [
+        f"The signature with the receipt {receipt} is gone."
+        for receipt in includes
+        if receipt.strip() not in (name[:RECEIPT] for name in statements)
+    ]
     signatures = []
     for name, each in statements.items():
         seen = standing(((x, statements[x]) for x in each.follows if x in statements), "officer")
-        known = [x for x in trusted if x.key == each.key and x.role in (None, each.role)]
-        if not known:
+        known = _known(each, trusted)
+        if not known and name not in void:
             problems.append(
                 f"{each.name} used a key that you do not trust for the {each.role}: {each.key}"
             )
@@ -112,6 +141,10 @@ def read_statements(folder: Path) -> tuple[dict[str, Statement], list[str]]:
         except pydantic.ValidationError:
             problems.append(f"{path.name} holds no advice or decision.")
     return statements, problems
+
+
+def _known(statement: Statement, trusted: Sequence[Trusted]) -> list[Trusted]:
+    return [x for x in trusted if x.key == statement.key and x.role in (None, statement.role)]
 
 
 def _status(advice: dict[str, Statement], decisions: dict[str, Statement]) -> str:
@@ -153,24 +186,17 @@ def _changes(folder: Path, signed: Subject) -> Iterator[str]:
 
 
 def _other_models(folder: Path, given: Sequence[Path]) -> Iterator[str]:
+    """Each audited file must be among those given, or lie in or beside the first under its name."""
     if not given:
         return
     audited = Results.load(folder / "results.json").provenance.model_files
-    files = [
-        x
-        for path in given
-        for x in (sorted(path.glob("*.safetensors")) if path.is_dir() else [path])
-    ]
-    if not files or not all(map(Path.is_file, files)):
-        raise InputError("--model names no file of weights.")
-    hashes = {file: file_digest(file) for file in files}
-    for file in (file for file in files if hashes[file] not in audited.values()):
-        yield f"{file} is not the model that was audited."
-    for name, value in audited.items():  # such as an ONNX file's weights, which lie beside it
-        beside = files[0].with_name(Path(name).name)
-        if (
-            value not in hashes.values()
-            and beside not in hashes
-            and not (beside.is_file() and file_digest(beside) == value)
-        ):
-            yield f"The audited model's {name} is missing or changed."
+    if not audited:
+        yield "The audit records no file of the model, so none can be checked."
+    hashes = {path: file_digest(path) for path in given if path.is_file()}
+    strangers = [path for path in hashes if hashes[path] not in audited.values()]
+    yield from (f"{path} is not the model that was audited." for path in strangers)
+    home = given[0] if given[0].is_dir() else given[0].parent
+    for name, value in () if strangers else audited.items():
+        near = home / Path(name).name
+        if value not in hashes.values() and not (near.is_file() and file_digest(near) == value):
+            yield f"The model's {name} is changed or not in {home}. If it is elsewhere, name it."

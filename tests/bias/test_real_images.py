@@ -72,3 +72,15 @@ def test_the_graph_check_names_what_is_left_out(edges, expected):
     found = {edge.attributes for edge in missing_edges(graph, table, np.arange(3000))}
     assert found <= expected
     assert bool(found) == bool(expected)
+
+
+def test_a_rare_levels_figures_cannot_be_had_by_subtraction():
+    levels = pd.DataFrame({"sex": pd.Categorical(["f"] * 60 + ["m"] * 58 + ["x", "y"])})
+    decided = np.arange(120) % 2
+    table = GroupTable(
+        Decisions(decided, decided, decided), None, [False, True], Resampler(np.arange(120))
+    )
+    assert {each.group["sex"]: each.n for each in table.by_group(levels)} == {
+        "f": 60,
+        "m, with rare levels": 60,
+    }

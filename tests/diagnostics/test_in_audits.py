@@ -97,6 +97,7 @@ def test_curves_paths_and_priors_match_a_known_model(table, tmp_path):
     assert {k: x.estimate for k, x in path.through.items()} == pytest.approx(
         {"mark": 0.18, "tone": 0.03}, abs=0.03
     )
+    assert next(x for x in found.effects.attributes if x.attribute == "hidden").is_cause
     assert diagnosis.route(path).startswith("The model reacts to hidden mostly through mark")
     places = np.array([point.place for point in curve.points])
     heights = [point.ace.estimate for point in curve.points]

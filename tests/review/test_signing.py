@@ -176,3 +176,19 @@ def test_the_commands_work_from_the_shell_without_torch(audits, tmp_path):
     assert shell("verify", folder, *trust) == (1, "Status: not signed\n")
     assert shell("sign", folder, "--as", "controller", "--outcome", "reject", "--key", key)[0] == 0
     assert [shell("verify", folder, *trust, *more)[0] for more in ([], ["--approved"])] == [0, 1]
+
+
+def test_a_receipt_shows_that_the_newest_signature_was_deleted(approved, signers):
+    receipt = auditor.sign(
+        approved, "controller", "reject", "On reflection.", key=signers["controller"]
+    ).receipt
+    assert auditor.verify(approved, includes=[receipt]).is_valid
+    signed_paths(approved)[-1].unlink()
+    assert not auditor.verify(approved, includes=[receipt]).is_valid
+
+
+def test_a_signature_in_the_wrong_role_is_voided_by_the_right_one(audits, signers):
+    for role in ("controller", "officer"):
+        auditor.sign(audits / "second", role, "approve", key=signers["officer"])
+    found = auditor.verify(audits / "second")
+    assert (found.is_valid, found.status) == (True, "awaiting a decision")

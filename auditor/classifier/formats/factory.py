@@ -81,6 +81,7 @@ def from_code(
         module,
         weights.name if weights else name,
         fingerprint(files, module),
+        files=tuple(sorted({*sources, *filter(None, [file])})),
         save=save_weights if is_factory else None,
     )
 

@@ -52,7 +52,7 @@ def from_folder(folder: Path, weights: Path | None, key: str | None) -> Network:
         network,
         name=name,
         digest=digest,
-        files=tuple(sorted(folder.glob("*.safetensors"))),
+        files=() if weights else (*sorted(folder.glob("*.safetensors")), *files),
         save=save_weights if weights else save_folder,
     )
 
