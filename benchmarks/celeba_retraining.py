@@ -28,7 +28,7 @@ def main(folder, cache, out):
 
     # The audit.toml beside the new model has the other seed.
     config = with_entries(auditor.load_config(out / "audit.toml"), diagnostics={"enabled": False})
-    pale = [test for test in config.tests if "pale" in test.name]
+    pale = tuple(test for test in config.tests if "pale" in test.name)
     second = auditor.audit(config.model_copy(update={"tests": pale}), cache=cache)
     first = {test.name: test for test in record.comparison.tests}
     rows = {

@@ -16,6 +16,7 @@ from auditor.mitigation.student import State, Student
 from auditor.results import Trial
 
 FIRST_PENALTY, FACTOR, MOST_TRIALS = 0.5, 4.0, 4
+CLEARLY = 0.02  # by this much, reweighting alone has to be better to be kept instead
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ def search(
         trials = _climb(attempt)
     allowed = [each for each in trials or [baseline] if each.is_within_budget]
     chosen = min(allowed, key=_fault, default=None)
+    if chosen and baseline.is_within_budget and _fault(baseline) < _fault(chosen) - CLEARLY:
+        chosen = baseline
     state = states[chosen.penalty or 0] if chosen else None
     return Found((original, baseline, *trials), steps, states[0], chosen, state)
 

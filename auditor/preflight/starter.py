@@ -166,7 +166,10 @@ def _model(
         for name, match in matches.items()
         if match
     }
-    chosen = min(losses, key=losses.__getitem__, default=next(iter(tried)))
+    # The plainest of those that fit about equally well.
+    chosen = next(
+        (x for x in losses if losses[x] <= 1.02 * min(losses.values())), next(iter(tried))
+    )
     outputs, match = tried[chosen], matches[chosen]
     count = max(outputs.shape[1], 2)
     if label and not match:

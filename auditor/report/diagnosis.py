@@ -32,8 +32,11 @@ def summary(diagnostics: Diagnostics) -> Iterator[str]:
         return
     if not (causes := [each.attribute for each in effects.attributes if each.is_cause]):
         yield "No attribute was shown to move the model’s score by more than 5 points in 100."
-        return
-    yield f"The model’s score reacts to {_joined(causes)}."
+    else:
+        yield f"The model’s score reacts to {_joined(causes)}."
+    suspects = (each for each in effects.attributes if abs(each.mean.estimate or 0) > 0.05)
+    if unsettled := [each.attribute for each in suspects if each.doubts]:
+        yield f"It may react to {_joined(unsettled)}, but those edits failed a check."
     for name in causes:
         paths = [each for each in diagnostics.mediation.paths if each.attribute == name]
         if paths := [each for each in paths if not each.doubts]:
