@@ -107,8 +107,7 @@ class Diagnostician(ExitStack):
         return Effects(n=len(self._study.sample), attributes=tuple(found))
 
     def _ace(self) -> DoseResponses:
-        if not (curves := tuple(effects.dose_responses(self._study, self._scores))):
-            return DoseResponses(reason="no attribute is continuous or ordinal")
+        curves = tuple(effects.dose_responses(self._study, self._scores))
         return DoseResponses(n=len(self._study.sample), curves=curves)
 
     def _mediation(self) -> Mediations:

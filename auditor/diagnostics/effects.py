@@ -50,14 +50,15 @@ def attribute_effects(study: Study, scores: Scores) -> tuple[list[Effect], pd.Da
 def dose_responses(study: Study, scores: Scores) -> Iterator[DoseResponse]:
     """ACE by Monte Carlo: one attribute is set, and all others stay as they are."""
     for dial in study.dials:
-        if not dial.is_ordered:
-            continue
         column, trust = study.rows.attributes[dial.name], study.trust(dial.name)
         heights = np.array([scores["alone", dial.name, each] for each in dial.settings])
         places = [
             column.cat.categories.get_loc(x) if isinstance(x, str) else x for x in dial.settings
         ]
-        baselines = mean_over_range(np.array(places), heights)
+        if dial.is_ordered:
+            baselines = mean_over_range(np.array(places), heights)
+        else:
+            baselines = heights[0] if len(heights) == 2 else heights.mean(0)
         points = [
             DosePoint(
                 value=shown(setting),
@@ -69,6 +70,7 @@ def dose_responses(study: Study, scores: Scores) -> Iterator[DoseResponse]:
         ]
         yield DoseResponse(
             attribute=dial.name,
+            is_ordered=dial.is_ordered,
             baseline=baselines.mean(),
             points=tuple(points),
             doubts=trust.doubts,

@@ -105,7 +105,8 @@ def _pulls(features: Array, attributes: pd.DataFrame, positive: Array) -> Array:
     slopes = np.linalg.lstsq(design, features - features.mean(0), rcond=1e-6)[0]
     along = slopes[1:] @ slopes[0] / max(slopes[0] @ slopes[0], 1e-12)
     parts = (encoded[:, encoding.owners == x] @ along[encoding.owners == x] for x in attributes)
-    return np.array([np.ptp(np.quantile(part, [0.05, 0.95])) for part in parts])
+    ends = ([0, 1] if is_discrete(column) else [0.05, 0.95] for _, column in attributes.items())
+    return np.array([np.ptp(np.quantile(*each)) for each in zip(parts, ends, strict=True)])
 
 
 def _codes(column: pd.Series) -> Array:

@@ -1,6 +1,7 @@
 """Which figures of an audit a page shows, and in which order."""
 
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from auditor.report.comparison import RANKS
 from auditor.report.figures import Axis
@@ -34,11 +35,13 @@ def largest_groups(test: TestResult) -> list[Group]:
     return sorted(test.groups, key=lambda group: -abs(group.bias.estimate or 0))[:GROUPS_SHOWN]
 
 
-def notable_checks(test: TestResult) -> list[Check]:
-    """All of them, except that side effects which pass are shown by the largest alone."""
+def notable_checks(test: TestResult) -> list[tuple[Check, str]]:
+    """One row for each kind and result. Of side effects that pass, only the largest is shown."""
     passing = [check for check in test.checks if check.name == "leakage" and check.passed]
     lesser = sorted(passing, key=lambda check: check.value or 0)[:-1]
-    return [check for check in test.checks if check not in lesser]
+    shown = (check for check in test.checks if check not in lesser)
+    rows = (list(alike) for _, alike in groupby(shown, lambda check: (check.name, check.passed)))
+    return [(alike[0], " ".join(check.reason for check in alike)) for alike in rows]
 
 
 def path_figures(paths: Iterable[Mediation]) -> list[Estimate]:

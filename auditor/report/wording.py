@@ -8,7 +8,7 @@ from auditor.report.law import DECLARATIONS
 from auditor.results import Estimate, Flips, Results, Retraining, TestPair, TestResult, Trial
 
 UNDEFINED = "–"
-ACTS = {"set": "setting", "shift": "shifting"}
+YES = ("1", "yes", "true")
 CHECK_TITLES = {
     "visible": "Visible in the images",
     "reach": "Reached its target",
@@ -58,13 +58,27 @@ def headline(results: Results) -> str:
     }[results.verdict]
 
 
-def finding(test: TestResult, positive: tuple[str, ...]) -> str:
-    """Such as: Setting ruler to yes turned 23 in 100 decisions to “malignant”."""
-    change = re.sub(
-        r"(^|, )(set|shift) ", lambda x: f"{x[1] and ' and '}{ACTS[x[2]]} ", test.change
-    )
-    change = change[0].upper() + change[1:] + (f", where {test.where}," if test.where else "")
-    up, down, target = test.up.estimate, test.down.estimate, f"“{' or '.join(positive)}”"
+def decision(results: Results) -> str:
+    """What to call the positive decision. A bare 1 or yes takes a telling label's name."""
+    label, name = results.data.label, " or ".join(results.model.positive)
+    is_telling = label and label.lower() not in ("label", "class", "target", "y", "outcome")
+    return str(label) if is_telling and name.lower() in YES else name
+
+
+def _action(test: TestResult) -> str:
+    if len(re.findall(r"(?:^|, )(?:set|shift) ", test.change)) > 1:
+        return "This change"
+    verb, _, rest = test.change.partition(" ")
+    name, _, value = rest.rpartition(" to ")
+    if verb == "set" and value.lower() in ("yes", "true", "no", "false"):
+        return f"{'Adding' if value.lower() in YES else 'Removing'} {name}"
+    return f"{'Setting' if verb == 'set' else 'Shifting'} {rest}"
+
+
+def finding(test: TestResult, positive: str) -> str:
+    """Such as: Adding ruler turned 23 in 100 decisions to “malignant”."""
+    change = _action(test) + (f", where {test.where}," if test.where else "")
+    up, down, target = test.up.estimate, test.down.estimate, f"“{positive}”"
     if up is None or down is None:
         return f"{change} could not be measured: {test.bias.reason}."
     if any(check.name == "visible" and not check.passed for check in test.checks):

@@ -42,7 +42,8 @@ class DosePoint(Record, frozen=True):
 
 class DoseResponse(Record, frozen=True):
     attribute: str
-    baseline: float
+    is_ordered: bool
+    baseline: float  # of a binary attribute, the first level; else the mean over the range
     points: tuple[DosePoint, ...]
     doubts: tuple[str, ...]
 

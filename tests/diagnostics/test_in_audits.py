@@ -91,7 +91,8 @@ def test_curves_paths_and_priors_match_a_known_model(table, tmp_path):
     data = {"table": rows, "images": toy.pixels(rows), "cache": tmp_path}
     found = auditor.audit(config, model=model, generator=toy.Oracle(), **data).diagnostics
 
-    (path,), (curve,) = found.mediation.paths, found.ace.curves
+    (path,), (_, mark, curve) = found.mediation.paths, found.ace.curves
+    assert mark.points[1].ace.estimate == pytest.approx(0.3, abs=0.01)
     parts = [x.estimate for x in (path.total, path.direct, path.indirect, path.remainder)]
     assert parts == pytest.approx([0.21, 0, 0.21, 0], abs=0.03)
     assert {k: x.estimate for k, x in path.through.items()} == pytest.approx(

@@ -58,10 +58,7 @@ def test_the_first_page_gives_the_verdict_each_finding_and_what_to_do(written, p
     test, page = written[0].tests[0], text_of(pdf.pages[0])
     assert "Fail." in page
     assert f"{test.bias.estimate:+.3f}" in page
-    assert (
-        f"Setting mark to yes turned {100 * test.up.estimate:.0f} in 100 decisions to “yes”."
-        in page
-    )
+    assert f"Adding mark turned {100 * test.up.estimate:.0f} in 100 decisions to “yes”." in page
     assert "Hold the release" in page
 
 
@@ -167,7 +164,7 @@ def crowded(results):
             effects=changed(
                 found.effects, attributes=each(found.effects.attributes[0], "attribute")
             ),
-            ace=changed(found.ace, curves=each(found.ace.curves[0], "attribute", names[:4])),
+            ace=changed(found.ace, curves=each(found.ace.curves[-1], "attribute", names[:4])),
             features=changed(
                 found.features, attributes=each(found.features.attributes[0], "attribute")
             ),

@@ -18,7 +18,7 @@ def test_a_test_that_fails_only_in_a_group_says_so():
     group = Group(**dict(TEST) | {"attribute": "clinic", "value": "south", "bias": about(0.2)})
     figures = {"up": about(0.004), "down": about(0), "bias": about(0.004)}
     test = TEST.model_copy(update=figures | {"verdict": "fail", "groups": [group], "checks": ()})
-    assert finding(test, ("yes",)).endswith("where clinic is south: a net 20 in 100 turned to it.")
+    assert finding(test, "yes").endswith("where clinic is south: a net 20 in 100 turned to it.")
 
 
 @pytest.mark.parametrize(
