@@ -32,7 +32,8 @@ def main(truth, cases):
         for model in ("fair", "mild", "strong", "opposed"):
             found = auditor.audit(cases / name / f"{model}.toml").diagnostics
             causes = [each.attribute for each in found.effects.attributes if each.is_cause]
-            print(f"{name}-{model}: causes {causes}")
+            sizes = {x.attribute: round(x.size.estimate, 2) for x in found.effects.attributes}
+            print(f"{name}-{model}: causes {causes}, mean absolute changes {sizes}")
             for each in found.attention.tests:
                 shares = f"{each.before.estimate:.0%} to {each.after.estimate:.0%}"
                 print(

@@ -29,7 +29,9 @@ def attribute_effects(study: Study, scores: Scores) -> tuple[list[Effect], pd.Da
         trust = study.trust_with(dial.mediators, dial.name, source, target)
         # The widest of several gaps is partly chance.
         mean = study.mean(changes, trust, widening_for(math.comb(len(dial.checked), 2)))
-        is_large = max(mean.low or 0, -(mean.high or 0)) > NOTABLE
+        size = study.mean(np.abs(changes), trust)
+        # Changes that go both ways cancel in the mean.
+        is_large = max(mean.low or 0, -(mean.high or 0), (size.low or 0) / 3) > NOTABLE
         by_image[dial.name] = changes
         effects.append(
             Effect(
@@ -37,7 +39,7 @@ def attribute_effects(study: Study, scores: Scores) -> tuple[list[Effect], pd.Da
                 source=shown(source),
                 target=shown(target),
                 mean=mean,
-                size=study.mean(np.abs(changes), trust),
+                size=size,
                 is_cause=is_large and not trust.doubts,
                 doubts=trust.doubts,
             )

@@ -28,7 +28,11 @@ def tangles(
     """`positive` says which rows have a positive label, and `label` is what to call that."""
     features = features[:, features.std(0) > 1e-9].astype(float)
     codes = {name: _codes(column) for name, column in attributes.items()}
-    names = [name for name in codes if _varies(codes[name])]
+    # One that settles the label cannot be told from it.
+    is_apart = {
+        x: pd.Series(positive).groupby(each).nunique().max() > 1 for x, each in codes.items()
+    }
+    names = [name for name in codes if _varies(codes[name]) and is_apart[name]]
     if len(features) < FEWEST_ROWS or not names or not _varies(positive):
         return Tangles(reason="the sample has too few rows with each label and attribute")
     if features.shape[1] < 2:

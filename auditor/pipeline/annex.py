@@ -15,7 +15,7 @@ from auditor.diagnostics.individual import Explained
 from auditor.report.pictures import picture_of
 from auditor.results import Annex, Gallery, Picture
 
-PAIRS, PORTRAITS = 8, 8
+PAIRS, PORTRAITS = 10, 8
 
 
 def make_annex(
