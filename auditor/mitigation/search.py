@@ -16,6 +16,7 @@ from auditor.mitigation.student import State, Student
 from auditor.results import Trial
 
 FIRST_PENALTY, FACTOR, MOST_TRIALS = 0.5, 4.0, 4
+ENOUGH = {"bias": 0.015, "flip_rate": 0.1, "distance": 0.05}
 CLEARLY = 0.02  # by this much, reweighting alone has to be better to be kept instead
 
 
@@ -69,13 +70,18 @@ def _climb(attempt: Callable[[float], Trial]) -> list[Trial]:
         held = [each for each in trials if each.is_within_budget]
         broken = [each.penalty or 0 for each in trials if not each.is_within_budget]
         highest = max((each.penalty or 0 for each in held), default=0)
-        if held and min(held, key=_fault).penalty != highest:
+        if any(map(_is_enough, held)) or (held and min(held, key=_fault).penalty != highest):
             break
         if held and broken:
             penalty = float(f"{(highest * min(broken)) ** 0.5:.2g}")
         else:
             penalty = highest * FACTOR if held else min(broken) / FACTOR
     return sorted(trials, key=lambda each: each.penalty or 0)
+
+
+def _is_enough(trial: Trial) -> bool:
+    """A stronger penalty would cost accuracy, for a gain too small for these rows to show."""
+    return all((getattr(trial, figure) or 0) <= most for figure, most in ENOUGH.items())
 
 
 def _fault(trial: Trial) -> float:
