@@ -55,7 +55,7 @@ def image_column(table: Table, archive: Archive) -> str:
             "Check --images, and that the table has a header."
         )
     rivals = [name for name in found if found[name] > 0.8 * max(found.values())]
-    rivals = [x for x in rivals if not table.text(x).dropna().str.isdecimal().all()] or rivals
+    rivals = [x for x in rivals if table.text(x).dropna().str.isdecimal().mean() < 0.5] or rivals
     if any(named[name] != named[rivals[0]] for name in rivals):
         raise InputError(
             f"The columns {listing(map(repr, rivals))} of {table.title} each name files in "
