@@ -9,7 +9,9 @@ import torch
 from auditor.bias.scoring import decide_edits, decide_real
 from auditor.checkpoints import Checkpoint
 from auditor.classifier.classifier import Classifier
+from auditor.classifier.decisions import Decisions
 from auditor.config.sections import RetrainSettings
+from auditor.data.encoding import Array
 from auditor.diagnostics.priors import log_odds
 from auditor.mitigation.lessons import Lessons
 from auditor.mitigation.student import State, Student
@@ -98,6 +100,11 @@ def validate(
     right = real.predicted == lessons.truth[rows]
     accuracy = np.average(right, weights=lessons.weights[rows])
 
+    references = (
+        Decisions.of(lessons.original[rows], classifier.settings).positive,
+        np.array(classifier.settings.is_positive, int)[lessons.truth[rows]],
+    )
+
     paired = rows[rows < len(lessons.paired)]
     sides = [side for pairs in lessons.pairs for side in (pairs.first, pairs.second)]
     decided = decide_edits(classifier, lessons.paired, real[: len(paired)], sides, paired)
@@ -115,6 +122,12 @@ def validate(
         bias=np.mean([abs(each.mean()) for each in moves]) if moves else None,
         flip_rate=np.mean([np.abs(each).mean() for each in moves]) if moves else None,
         distance=sum(distances) / len(distances) if distances else None,
-        # A model that always says the same has no bias, and may even be accurate.
-        is_within_budget=accuracy >= least and len(np.unique(real.positive)) > 1,
+        is_within_budget=accuracy >= least and not is_one_sided(real.positive, *references),
     )
+
+
+def is_one_sided(decisions: Array, *references: Array) -> bool:
+    """A model that nearly always says the same has no bias, and may even be accurate. This one
+    takes a side less than half as often as every reference does."""
+    shares = [np.bincount(each, minlength=2) / len(each) for each in (decisions, *references)]
+    return bool((shares[0] <= np.min(shares[1:], 0) / 2).any())

@@ -155,6 +155,9 @@ def retraining_headline(record: Retraining) -> str:
     if accuracy.after.estimate is not None:
         was, now = percent(accuracy.before.estimate), percent(accuracy.after.estimate)
         parts.append(f"Accuracy went from {was} to {now}.")
+    hits, alarms = (pair.after.estimate for pair in record.comparison.overall[1:3])
+    if hits is not None and alarms is not None and hits - alarms < 0.1:
+        parts.append("The new model is hardly better than guessing.")
     return " ".join([*parts, f"The new model’s verdict: {record.comparison.after.verdict}."])
 
 

@@ -6,6 +6,7 @@ import webbrowser
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from waitress.server import create_server
 
@@ -34,7 +35,7 @@ def serve_review(
         read_trust(files, outside=audit)
     app, secret = make_app(folder, signer, trusted)
     try:
-        server = create_server(app, host="127.0.0.1", port=port, asyncore_loop_timeout=0.1)
+        server: Any = create_server(app, host="127.0.0.1", port=port, asyncore_loop_timeout=0.1)
     except OSError as error:
         raise InputError(
             f"Port {port} cannot be used: {error.strerror}. Leave out --port."

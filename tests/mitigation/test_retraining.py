@@ -17,6 +17,7 @@ from auditor.config.writing import with_entries
 from auditor.counterfactual.store import Store
 from auditor.device import Device
 from auditor.mitigation import lessons
+from auditor.mitigation.search import is_one_sided
 from auditor.mitigation.weights import independence_weights
 from auditor.pipeline import retraining
 
@@ -206,3 +207,9 @@ def test_the_weights_make_an_attribute_independent_of_the_label(table):
     weights = independence_weights(marks, labels)
     shares = [np.average(labels, weights=weights * (table.mark == x)) for x in ("no", "yes")]
     assert shares == pytest.approx([labels.mean()] * 2, abs=0.005)
+
+
+@pytest.mark.parametrize(("positives", "expected"), [(0, True), (2, True), (8, False), (90, True)])
+def test_a_model_that_nearly_always_says_the_same_is_no_remedy(positives, expected):
+    now, original, truth = (1 * (np.arange(100) < count) for count in (positives, 40, 10))
+    assert is_one_sided(now, original, truth) == expected
