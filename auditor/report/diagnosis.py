@@ -31,7 +31,10 @@ def summary(diagnostics: Diagnostics) -> Iterator[str]:
     if effects.reason:
         return
     if not (causes := [each.attribute for each in effects.attributes if each.is_cause]):
-        yield "No attribute was shown to move the model’s mean score by more than 5 points in 100."
+        yield (
+            "No attribute was shown to move the model’s mean score by more than 5 points in 100. "
+            "Smaller moves can still flip decisions."
+        )
     else:
         yield f"The model’s score reacts to {_joined(causes)}."
     suspects = (each for each in effects.attributes if abs(each.mean.estimate or 0) > 0.05)
