@@ -136,10 +136,16 @@ def retraining_headline(record: Retraining) -> str:
         cost = record.trials[0].accuracy - max(
             x.accuracy for x in record.trials[2:] or record.trials[1:]
         )
+        if cost <= record.budget:
+            return (
+                "No model was written, since each trial within the budget came to say nearly the "
+                "same of every image. The model may have little to go on besides the shortcut. "
+                "Raise effort under [retrain], or train it anew on data without the shortcut."
+            )
         return (
             f"No model was written, since no {'λ' if record.trials[2:] else 'reweighting'} kept to "
-            f"the budget of {points(record.budget)} of accuracy while still telling images apart. "
-            f"The best trial lost {points(max(cost, 0))}. Allow more with --budget, or add data."
+            f"the budget of {points(record.budget)} of accuracy. "
+            f"The best trial lost {points(cost)}. Allow more with --budget, or add data."
         )
     covered = [
         x for x in record.comparison.tests if x.name in record.tests and x.before and x.after
