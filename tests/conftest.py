@@ -1,4 +1,5 @@
 import pytest
+import torch
 import toy
 from hypothesis import settings
 
@@ -6,6 +7,11 @@ import auditor
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def seeded_weights():
+    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

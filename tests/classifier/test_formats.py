@@ -279,7 +279,7 @@ def test_a_timm_model_runs_with_its_own_preprocessing(timm_folder, tmp_path, mon
         assert load(tmp_path, **entries).outputs(IMAGES).float().allclose(module(inputs), atol=1e-5)
     module.reset_classifier(1)
     save_file(module.state_dict(), tmp_path / "tuned.safetensors")
-    tuned = load(tmp_path, hub="timm/test", weights="tuned.safetensors")
+    tuned = load(tmp_path, hub="timm/test", weights="tuned.safetensors", output="logits")
     assert tuned.outputs(IMAGES).float().allclose(module(inputs), atol=1e-5)
 
 
