@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from auditor.review.server import serve_review
     from auditor.review.signing import sign
     from auditor.review.verifying import verify
+    from auditor.team import together
 
 # Imported on first use, so that --help and reading results need no torch.
 _HOMES = {
@@ -41,6 +42,7 @@ _HOMES = {
     "review.server": ["serve_review"],
     "review.signing": ["sign"],
     "review.verifying": ["verify"],
+    "team": ["together"],
 }
 __all__ = [
     "AttributeSCM",
@@ -62,6 +64,7 @@ __all__ = [
     "run_demo",
     "serve_review",
     "sign",
+    "together",
     "verify",
 ]
 

@@ -1,3 +1,5 @@
+import os
+
 from auditor.cli import main
 
-main()
+main(is_torchrun="TORCHELASTIC_RUN_ID" in os.environ)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from auditor import team
 from auditor.files import write_whole
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ class Checkpoint:
     def is_due(self) -> bool:
         return time.monotonic() - self.saved >= SECONDS_APART
 
+    @team.by_leader
     def load(self) -> Any:
         """What was last saved, or None if that is missing or damaged."""
         if not self.path:
@@ -41,7 +43,7 @@ class Checkpoint:
             return None
 
     def save(self, state: object) -> None:
-        if self.path:
+        if self.path and team.leads():
             content = io.BytesIO()
             torch.save(state, content)
             self.path.parent.mkdir(parents=True, exist_ok=True)

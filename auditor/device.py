@@ -19,7 +19,7 @@ class Device:
         return f"{self.name}, {'bfloat16' if self.bfloat16 else 'float32'}"
 
     def autocast(self) -> AbstractContextManager[object]:
-        """Mixed precision for our own networks. The audited model never runs in it."""
+        """Mixed precision, for our own networks and for copies of the audited model."""
         return torch.autocast(self.name, torch.bfloat16) if self.bfloat16 else nullcontext()
 
 

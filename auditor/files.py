@@ -63,9 +63,9 @@ def writing_to(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def scratch(parent: Path) -> Iterator[Path]:
+def scratch(parent: Path | None) -> Iterator[Path]:
     """A hidden folder that only its owner can read, and that is gone afterwards."""
-    with writing_to(parent):
+    with writing_to(parent or Path(tempfile.gettempdir())):
         folder = Path(tempfile.mkdtemp(prefix=".partial-", dir=parent))
     try:
         yield folder

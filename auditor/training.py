@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from auditor import team
 from auditor.checkpoints import NO_CHECKPOINT, Checkpoint
 from auditor.data.encoding import Array
 from auditor.device import Device
@@ -29,6 +30,7 @@ def train(
     Weight matrices are stepped by Muon, which needs far fewer steps than Adam. Parameters
     whose name contains "entry" or "exit" touch raw inputs or outputs, and stay with Adam.
     If `loss` draws from `rng` alone, going on from the checkpoint gives the same weights.
+    Several processes share its batch if it runs the network through `team.across`.
     """
     network.to(device.name, memory_format=layout).train()  # type: ignore[call-overload]
     matrices: list[Tensor] = []
@@ -55,6 +57,7 @@ def train(
     for step in track(range(done + 1, steps + 1), title):
         network.zero_grad()
         loss().backward()
+        team.average([each.grad for each in network.parameters() if each.grad is not None])
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         for optimiser, schedule in zip(optimisers, schedules, strict=True):
             optimiser.step()

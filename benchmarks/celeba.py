@@ -45,7 +45,7 @@ def edit_quality(store):
     for name in EDITED:
         wanted = audited.attributes.copy()
         wanted[name] = wanted[name].sample(frac=1, random_state=0).array
-        images, levels = audited.images.clone(), wanted[name].cat.categories
+        images, levels = audited.images[:].clone(), wanted[name].cat.categories
         with store.edits([Test(name=level, set={name: level}) for level in levels]) as both:
             for level, edits in zip(levels, both, strict=True):
                 drawn = (wanted[name] == level).to_numpy()[edits.rows]

@@ -7,7 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from auditor.data.encoding import Array, Encoding, is_discrete, orthonormal, residuals, span_of
+from auditor.data.encoding import (
+    Array,
+    Encoding,
+    at_most,
+    is_discrete,
+    orthonormal,
+    residuals,
+    span_of,
+)
 from auditor.results import MissingEdge
 
 NOTABLE = 0.1  # a weaker correlation moves no verdict, however sure it is
@@ -16,9 +24,8 @@ FALSE_ALARMS = 0.01  # for the whole graph
 
 def missing_edges(graph: nx.DiGraph, table: pd.DataFrame, subjects: Array) -> list[MissingEdge]:
     """Two nodes without an edge must be independent given the parents of both. Strongest first."""
-    table = table[
-        ~pd.Series(subjects).duplicated().to_numpy()
-    ]  # a subject's rows are not independent
+    # A subject's rows are not independent.
+    table = at_most(table[~pd.Series(subjects).duplicated().to_numpy()])
     pairs = [
         pair
         for pair in combinations(table, 2)

@@ -7,6 +7,7 @@ from auditor.data.encoding import Array
 from auditor.results import Estimate
 
 DRAWS = 2000
+MOST_BLOCKS = 10_000  # more subjects are resampled in random blocks, which is as exact and smaller
 FEWEST_SUBJECTS = 10  # a figure for fewer could give a person away
 TOO_FEW = "under ten subjects"
 
@@ -17,13 +18,16 @@ class Resampler:
     def __init__(self, subjects: Array, seed: int = 0) -> None:
         rng = np.random.default_rng(seed)
         self.membership = indicators(subjects, subjects.max() + 1)
-        self.weights = rng.standard_exponential((subjects.max() + 1, DRAWS), np.float32)
+        blocks = min(count := subjects.max() + 1, MOST_BLOCKS)
+        self.weights = rng.standard_exponential((blocks, DRAWS), np.float32)
         self.unseen = rng.gamma(0.5, size=(3, DRAWS))
+        order = rng.permutation(count) if count > blocks else np.arange(count)
+        self.blocks = indicators(order[subjects] % blocks, blocks)
 
     def sums(self, values: Array | sparse.csr_array) -> Array:
         """(rows, k) -> (k, draws): each column's sum in each resample."""
-        by_subject = sparse.csr_array(values).T @ self.membership
-        return np.asarray(by_subject.astype(np.float32) @ self.weights, float)
+        by_block = sparse.csr_array(values).T @ self.blocks
+        return np.asarray(by_block.astype(np.float32) @ self.weights, float)
 
     def shares(self, outcomes: Array, rows: Array, count: int) -> Array:
         """(count, draws): the share of each of up to three outcomes among the marked rows.

@@ -4,18 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from auditor import team
 from auditor.bias.controls import CONTROLS, controlled
 from auditor.classifier.classifier import Classifier
 from auditor.classifier.decisions import Decisions
 from auditor.counterfactual.edits import Edits
 from auditor.data.encoding import Array
-from auditor.data.rows import Rows
-from auditor.progress import track
+from auditor.data.rows import Originals, Rows
 
 
 def probabilities_of(classifier: Classifier, rows: Rows, chosen: Array | None = None) -> Array:
-    parts = track(rows.originals(chosen), "Scoring real images")
-    return np.vstack([classifier.probabilities(part.images) for part in parts])
+    def score(part: Originals) -> Array:
+        return classifier.probabilities(part.images)
+
+    return np.vstack(team.each(score, rows.originals(chosen), "Scoring real images"))
 
 
 def decide_real(classifier: Classifier, rows: Rows, chosen: Array | None = None) -> Decisions:
@@ -32,10 +34,13 @@ def decide_edits(
     """For each set of edits, a decision on every row, or on each that is chosen. A row without an
     edit keeps its decision from `before`."""
     chosen = np.arange(len(rows)) if chosen is None else chosen
-    found: list[list[Decisions]] = [[] for _ in all_edits]
-    for part in track(rows.originals(chosen), "Scoring edits"):  # so that each file is decoded once
-        for decisions, edits in zip(found, all_edits, strict=True):
-            decisions += [classifier.decide(edits.of(part))] if edits else []
+    if not len(chosen):
+        return [before] * len(all_edits)
+
+    def decide(part: Originals) -> list[Decisions]:  # by part, so that each file is decoded once
+        return [classifier.decide(edits.of(part) if edits else []) for edits in all_edits]
+
+    found = zip(*team.each(decide, rows.originals(chosen), "Scoring edits"), strict=True)
     return [
         before.replacing(np.isin(chosen, edits.rows), Decisions.joined(decisions))
         if edits
@@ -45,8 +50,8 @@ def decide_edits(
 
 
 def decide_controls(classifier: Classifier, rows: Rows) -> dict[str, Decisions]:
-    parts = [
-        {name: classifier.decide(controlled(name, part.images)) for name in CONTROLS}
-        for part in track(rows.originals(), "Scoring controls")
-    ]
+    def decide(part: Originals) -> dict[str, Decisions]:
+        return {name: classifier.decide(controlled(name, part.images)) for name in CONTROLS}
+
+    parts = team.each(decide, rows.originals(), "Scoring controls")
     return {name: Decisions.joined(part[name] for part in parts) for name in CONTROLS}

@@ -1,20 +1,33 @@
 """The seam between any model and the audit: images in, scores and decisions out."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, groupby
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
 
 from auditor.classifier.decisions import Decisions
 from auditor.classifier.inputs import Preparation
 from auditor.classifier.network import Network, blaming, evaluating
 from auditor.classifier.outputs import as_probabilities, chosen_outputs
+from auditor.classifier.understudy import (
+    FEWEST_IMAGES,
+    FEWEST_OPERATIONS,
+    MOST_ERROR,
+    Understudy,
+    can_be_copied,
+    largest_error,
+    rechecked,
+)
 from auditor.config import Model, Source
 from auditor.data.encoding import Array
 from auditor.data.images import Pictures
-from auditor.device import batches, repeatable
+from auditor.device import Device, batches, repeatable
+from auditor.errors import InputError
 
 
 class Runner:
@@ -53,7 +66,10 @@ class Runner:
 
     def placed(self, inputs: Tensor) -> Tensor:
         """On the network's device, in its precision."""
-        tensors = chain(self.network.module.parameters(), self.network.module.buffers())
+        module = self.network.module
+        if isinstance(module, Understudy):
+            return inputs.to(module.device.name, memory_format=torch.channels_last)
+        tensors = chain(module.parameters(), module.buffers())
         like = next((each for each in tensors if each.is_floating_point()), torch.empty(0))
         return inputs.to(like.device, like.dtype).contiguous()
 
@@ -62,12 +78,43 @@ class Classifier(Runner):
     def __init__(self, network: Network, settings: Model) -> None:
         super().__init__(network, settings)
         self.settings, self.classes = settings, [str(name) for name in settings.classes]
+        self.understudy: Classifier | None = None
+        self.rounding = 0.0  # the understudy's largest error on a sample, in log-odds
+
+    def cast_understudy(self, sample: Pictures, device: Device) -> None:
+        """Score with a faster copy of the present weights, if that pays and agrees closely."""
+        self.understudy, module = None, self.network.module
+        if self.one_by_one or not can_be_copied(module, device):
+            return
+        if self.operations(sample[:1]) < FEWEST_OPERATIONS:
+            return
+        with suppress(Exception):  # its code may depend on the layout or the precision
+            twin = Classifier(
+                replace(self.network, module=Understudy(module, device)), self.settings
+            )
+            self.rounding = largest_error(twin.probabilities(sample), self.probabilities(sample))
+            self.understudy = twin if self.rounding <= MOST_ERROR else None
+
+    def operations(self, sample: Pictures) -> float:
+        """Of the forward pass of one image."""
+        with FlopCounterMode(display=False) as counter:
+            self.outputs(sample)
+        return float(counter.get_total_flops() / len(sample))
 
     def probabilities(self, images: Pictures) -> Array:
         """Images from 0 to 255 -> (N, classes)."""
         if not len(images):
             return np.empty((0, len(self.classes)))
-        return as_probabilities(self.outputs(images), self.settings, self.name).numpy()
+
+        def exact(rows: Array | None = None) -> Array:
+            outputs = self.outputs(images if rows is None else _chosen(images, rows))
+            return as_probabilities(outputs, self.settings, self.name).numpy()
+
+        if self.understudy and len(images) >= FEWEST_IMAGES:
+            with suppress(InputError):  # if the fault is the model's own, it comes again below
+                rough = self.understudy.probabilities(images)
+                return rechecked(rough, exact, self.rounding, self.settings)
+        return exact()
 
     def log_odds(self, logits: Tensor, classes: list[bool] | None = None) -> Tensor:
         """Of the marked classes, by default the positive ones, against the rest."""
@@ -76,3 +123,7 @@ class Classifier(Runner):
 
     def decide(self, images: Pictures) -> Decisions:
         return Decisions.of(self.probabilities(images), self.settings)
+
+
+def _chosen(images: Pictures, rows: Array) -> Pictures:
+    return images[rows] if isinstance(images, Tensor) else [images[row] for row in rows]

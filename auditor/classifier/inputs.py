@@ -42,7 +42,7 @@ class Preparation:
         mean, std = (
             inputs.new_tensor(x).view(-1, 1, 1) for x in (self.settings.mean, self.settings.std)
         )
-        return (inputs - mean) / std
+        return (inputs - mean).div_(std)
 
     def _by_own(self, transform: Callable[[Tensor], Tensor], images: Pictures) -> Tensor:
         fix = "Describe the preprocessing under [model] instead, starting with size."

@@ -24,6 +24,7 @@ def load_classifier(
     classifier = Classifier(network, config.model)
     if len(sample):
         vet(classifier, sample)
+        classifier.cast_understudy(sample, device)
     return classifier
 
 

@@ -193,7 +193,11 @@ class RetrainSettings(Section, frozen=True):
     effort: Annotated[float, Field(gt=0, le=100)] = 1.0
 
 
+NetworkSize = Literal["small", "large"]
+
+
 class GeneratorSettings(Section, frozen=True):
+    network: NetworkSize | None = None
     effort: Annotated[float, Field(gt=0, le=100)] = 1.0
     size: Annotated[int, Field(ge=SMALLEST_SIDE, le=LARGEST_SIDE)] | None = None
     seed: Seed | None = None

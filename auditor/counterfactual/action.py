@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 
-from auditor.data.encoding import Array, SmoothBasis, is_discrete, is_ordered, positions
+from auditor.data.encoding import Array, SmoothBasis, at_most, is_discrete, is_ordered, positions
 from auditor.data.graph import causal_order
 from auditor.errors import InputError, suggestion
 
@@ -22,7 +22,7 @@ class AttributeSCM:
     """
 
     def __init__(self, graph: nx.DiGraph, table: pd.DataFrame) -> None:
-        self.order = causal_order(graph)
+        self.order, table = causal_order(graph), at_most(table)
         self.parents = {name: sorted(graph.predecessors(name)) for name in self.order}
         self.mechanisms = {
             name: (_Discrete if is_discrete(table[name]) else _Continuous)(

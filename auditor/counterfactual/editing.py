@@ -12,6 +12,7 @@ from numpy.lib.format import write_array_header_1_0
 from safetensors.numpy import save
 from torch import Tensor
 
+from auditor import team
 from auditor.checkpoints import Checkpoint
 from auditor.config import Test
 from auditor.counterfactual.abduction import Abduction, abduct
@@ -19,6 +20,7 @@ from auditor.counterfactual.edits import FIGURES, IMAGES, Plan
 from auditor.counterfactual.model import CounterfactualModel
 from auditor.counterfactual.prediction import counterfactuals, predict
 from auditor.data.rows import Rows
+from auditor.data.shelf import BYTES_AT_ONCE, Shelf, pixels_of
 from auditor.device import batches
 from auditor.files import write_whole
 from auditor.progress import track
@@ -40,18 +42,25 @@ def write_edits(
 
     All of them share one abduction of each image.
     """
-    jobs = [
-        _Job(model, audited, folder, order, seed)
-        for folder, order in track(work.items(), "Choosing edit strengths")
-    ]
+    jobs = [_Job(model, audited, folder, order, seed) for folder, order in work.items()]
+    fresh = [job for job in jobs if not job.resume()]
+    strengths = team.each(_Job.choose_strength, fresh, "Choosing edit strengths")
+    for job, strength in zip(fresh, strengths, strict=True):
+        job.start(strength)
+
+    def render(part: slice) -> dict[int, bytes]:
+        abduction = abduct(model.generator, audited.images[part], audited.attributes.iloc[part])
+        wanting = (place for place, job in enumerate(jobs) if job.done <= part.start)
+        return {place: jobs[place].render(abduction, part) for place in wanting}
+
     # Batches are the same whichever tests are asked for, and so is their rounding.
     first = min(job.done for job in jobs)
-    parts = [x for x in batches(len(audited), audited.images[0, 0].numel()) if x.start >= first]
-    for part in track(parts, "Editing images"):
-        abduction = abduct(model.generator, audited.images[part], audited.attributes.iloc[part])
-        for job in jobs:
-            if job.done == part.start:
-                job.render(abduction, part)
+    parts = [x for x in batches(len(audited), pixels_of(audited.images)) if x.start >= first]
+    for start in track(range(0, len(parts), team.size()), "Editing images"):
+        turn = parts[start : start + team.size()]
+        for part, contents in zip(turn, team.each(render, turn), strict=True):
+            for place, content in contents.items():
+                jobs[place].append(content, part.stop)
     for job in track(jobs, "Judging edits"):
         job.judge()
         yield job.folder
@@ -69,60 +78,83 @@ class _Job:
         seed: int,
     ) -> None:
         self.model, self.audited, self.plan, self.seed = model, audited, order.plan, seed
-        self.is_quick = order.is_quick
+        self.guide, self.is_quick = order.guide, order.is_quick
         self.folder, self.file = folder, folder / IMAGES
         self.checkpoint = Checkpoint(folder / "progress")
         self.strength, self.done, self.checksum = 1.0, 0, 0
-        if not self._resume():
-            self._start(model.strength_for(order.guide, seed, order.is_quick))
-        self.generator = model.generator_at(self.strength)
 
-    def render(self, abduction: Abduction, part: slice) -> None:
-        edited = predict(self.generator, abduction, self.plan.targets.iloc[part])
+    def resume(self) -> bool:
+        if saved := self._intact():
+            self.strength, self.done, self.checksum = saved
+        return bool(saved)
+
+    def choose_strength(self) -> float:
+        return self.model.strength_for(self.guide, self.seed, self.is_quick)
+
+    def start(self, strength: float) -> None:
+        self.strength = strength
+        self._create()
+
+    def render(self, abduction: Abduction, part: slice) -> bytes:
+        generator = self.model.generator_at(self.strength)
+        edited = predict(generator, abduction, self.plan.targets.iloc[part])
         rows = self.plan.rows[slice(*np.searchsorted(self.plan.rows, [part.start, part.stop]))]
-        content = edited[rows - part.start].numpy().tobytes()
-        with self.file.open("ab") as file:
-            file.write(content)
-        self.done, self.checksum = part.stop, zlib.crc32(content, self.checksum)
-        if self.checkpoint.is_due or self.done == len(self.audited):
-            self._save()
+        return edited[rows - part.start].numpy().tobytes()
+
+    def append(self, content: bytes, done: int) -> None:
+        self.done = done
+        self._write(content)
 
     def judge(self) -> None:
-        edits = torch.from_numpy(np.load(self.file, mmap_mode="c"))
+        edits = Shelf.open(self.file)
         readings = self.model.judge.read(edits)
         figures = {f"reading.{name}": each for name, each in readings.values.items()} | {
             "features": readings.features,
             "round_trip": np.array([0.0 if self.is_quick else self._round_trip(edits)]),
             "strength": np.array([self.strength]),
         }
-        write_whole(self.folder / FIGURES, save(figures))
+        team.by_leader(write_whole)(self.folder / FIGURES, save(figures))
 
-    def _round_trip(self, edits: Tensor) -> Tensor:
+    def _round_trip(self, edits: Shelf) -> Tensor:
         slots = np.random.default_rng(self.seed).permutation(len(edits))[:ROUND_TRIPS]
-        rows = self.plan.rows[slots]
+        rows, edited = self.plan.rows[slots], edits[slots]
         real, targets = self.audited.attributes.iloc[rows], self.plan.targets.iloc[rows]
-        back = counterfactuals(self.generator, edits[slots], targets, real)
-        left, moved = ((x.float() - self.audited.images[rows]).norm() for x in (back, edits[slots]))
+        back = counterfactuals(self.model.generator_at(self.strength), edited, targets, real)
+        left, moved = ((x.float() - self.audited.images[rows]).norm() for x in (back, edited))
         return torch.as_tensor(left / moved.clamp(min=1))
 
-    def _start(self, strength: float) -> None:
+    @team.by_leader
+    def _create(self) -> None:
         self.folder.mkdir(exist_ok=True)
-        self.file.unlink(missing_ok=True)  # another audit may still have it mapped
+        self.file.unlink(missing_ok=True)  # another audit may still be reading it
         shape = (len(self.plan.rows), *self.audited.shape)
         with self.file.open("wb") as file:
             write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
-        self.strength, self.done, self.checksum = strength, 0, self._checksum()
+        self.checksum = self._checksum()
         self._save()
 
-    def _resume(self) -> bool:
+    @team.by_leader
+    def _write(self, content: bytes) -> None:
+        with self.file.open("ab") as file:
+            file.write(content)
+        self.checksum = zlib.crc32(content, self.checksum)
+        if self.checkpoint.is_due or self.done == len(self.audited):
+            self._save()
+
+    @team.by_leader
+    def _intact(self) -> tuple[float, int, int] | None:
         if not (saved := self.checkpoint.load()) or not self.file.exists():
-            return False
-        self.strength, self.done, self.checksum, size = saved
+            return None
+        strength, done, checksum, size = saved
         os.truncate(self.file, size)
-        return bool(self._checksum() == self.checksum)
+        return (strength, done, checksum) if self._checksum() == checksum else None
 
     def _save(self) -> None:
         self.checkpoint.save((self.strength, self.done, self.checksum, self.file.stat().st_size))
 
     def _checksum(self) -> int:
-        return zlib.crc32(np.memmap(self.file, mode="r").data)
+        checksum = 0
+        with self.file.open("rb") as file:
+            while block := file.read(BYTES_AT_ONCE):
+                checksum = zlib.crc32(block, checksum)
+        return checksum

@@ -5,9 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 from safetensors.numpy import load_file
-from torch import Tensor
 
 from auditor.config import Test
 from auditor.counterfactual.action import AttributeSCM
@@ -15,6 +13,7 @@ from auditor.data.encoding import Array
 from auditor.data.images import Pictures
 from auditor.data.questions import matches
 from auditor.data.rows import Originals, Rows
+from auditor.data.shelf import Shelf
 from auditor.probes.probe import Readings
 
 IMAGES, FIGURES = "images.npy", "figures.safetensors"
@@ -36,7 +35,7 @@ class Plan:
 class Edits:
     rows: Array
     targets: pd.DataFrame  # of all audited rows
-    images: Tensor  # uint8 in the frame, mapped from disk
+    images: Shelf  # uint8 in the frame
     readings: Readings  # the judge's
     round_trip: float  # the share of an edit that is left in the pixels after changing back
     strength: float
@@ -57,7 +56,7 @@ class Edits:
         return cls(
             plan.rows,
             plan.targets,
-            torch.from_numpy(np.load(folder / IMAGES, mmap_mode="c")),
+            Shelf.open(folder / IMAGES),
             Readings(
                 {name: figures[f"reading.{name}"] for name in plan.targets}, figures["features"]
             ),

@@ -9,6 +9,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from auditor import team
 from auditor.errors import InputError
 from auditor.files import file_digest, write_whole
 from auditor.progress import say
@@ -17,7 +18,7 @@ FORMAT = 2
 
 
 class Manifest:
-    """Read and changed only under the fit's lock."""
+    """Read and changed only under the fit's lock, which the leader holds."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.path = folder, folder / "manifest.json"
@@ -37,6 +38,7 @@ class Manifest:
                 "--cache."
             )
 
+    @team.by_leader
     def has(self, *files: Path) -> bool:
         """Whether all of the files are finished and intact."""
         for file in files:
@@ -48,10 +50,12 @@ class Manifest:
                 return False
         return True
 
+    @team.by_leader
     def add(self, *files: Path) -> None:
         self.hashes |= {self._name(file): file_digest(file) for file in files}
         self._save()
 
+    @team.by_leader
     def drop(self, folders: Iterable[Path]) -> None:
         for folder in folders:
             inside = f"{self._name(folder)}/"

@@ -9,10 +9,12 @@ from torch import Tensor
 
 from auditor.checkpoints import Checkpoint
 from auditor.config import Test
+from auditor.config.sections import NetworkSize
 from auditor.counterfactual.abduction import Generator
 from auditor.counterfactual.action import AttributeSCM
 from auditor.counterfactual.generator.fitting import fit_generator
 from auditor.counterfactual.generator.layered import LayeredGenerator
+from auditor.counterfactual.generator.layers import SCALES
 from auditor.counterfactual.strength import Tuner, tuning_rows
 from auditor.data.dataset import Dataset
 from auditor.data.rows import Rows
@@ -63,6 +65,7 @@ def fit_part(
     scm: AttributeSCM,
     *,
     device: Device,
+    network: NetworkSize,
     effort: float,
     seed: int,
     checkpoint: Checkpoint,
@@ -78,9 +81,11 @@ def fit_part(
             weights,
             device=device,
             held=[dataset.label] if dataset.label else [],
+            scale=SCALES[network],
             effort=effort,
             seed=seed,
             checkpoint=checkpoint,
+            scratch=rows.scratch,
         ).state()
     if name == "tuner":
         weights[tuning_rows(rows, seed)] = 0
@@ -97,13 +102,21 @@ def fit_part(
 
 
 def load_model(
-    rows: Rows, scm: AttributeSCM, folder: Path, device: Device, seed: int, own: Generator | None
+    rows: Rows,
+    scm: AttributeSCM,
+    folder: Path,
+    network: NetworkSize,
+    device: Device,
+    seed: int,
+    own: Generator | None,
 ) -> CounterfactualModel:
     judge = load_probe(rows, folder / "judge.safetensors", device)
     if own:
         return CounterfactualModel(scm, own, judge, None)
     state = load_file(folder / "generator.safetensors")
-    generator = LayeredGenerator.from_state(state, rows.shape, rows.attributes, device)
+    generator = LayeredGenerator.from_state(
+        state, rows.shape, rows.attributes, device, SCALES[network]
+    )
     tuner = Tuner(load_probe(rows, folder / "tuner.safetensors", device), rows, seed)
     return CounterfactualModel(scm, generator, judge, tuner)
 

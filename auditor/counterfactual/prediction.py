@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from auditor.counterfactual.abduction import Abduction, Generator, abduct
+from auditor.data.shelf import Stack, pixels_of
 from auditor.device import batches
 
 
@@ -22,13 +23,13 @@ def predict(generator: Generator, abduction: Abduction, attributes: pd.DataFrame
 
 
 def counterfactuals(
-    generator: Generator, images: Tensor, attributes: pd.DataFrame, targets: pd.DataFrame
+    generator: Generator, images: Stack, attributes: pd.DataFrame, targets: pd.DataFrame
 ) -> Tensor:
     """Abduction and prediction in one, for any number of uint8 images."""
     parts = [
         predict(
             generator, abduct(generator, images[part], attributes.iloc[part]), targets.iloc[part]
         )
-        for part in batches(len(images), images[0, 0].numel())
+        for part in batches(len(images), pixels_of(images))
     ]
     return torch.cat(parts)

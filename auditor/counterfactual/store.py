@@ -11,8 +11,10 @@ import pandas as pd
 from filelock import FileLock, Timeout
 from safetensors.torch import save
 
+from auditor import team
 from auditor.checkpoints import Checkpoint
 from auditor.config import Config, Test
+from auditor.config.sections import NetworkSize
 from auditor.counterfactual.abduction import Generator
 from auditor.counterfactual.action import AttributeSCM
 from auditor.counterfactual.editing import Order, write_edits
@@ -34,7 +36,7 @@ from auditor.files import digest, file_digest, scratch, write_whole, writing_to
 from auditor.probes.probe import Readings
 from auditor.progress import say
 
-ALGORITHM = 1  # raise it with any change to how a fit or an edit is made
+ALGORITHM = 1  # raise it with any change that makes stored fits or edits unfit for use
 KEY_LENGTH = 20
 FIT_PATTERN = "fit-" + "[0-9a-f]" * KEY_LENGTH
 
@@ -53,11 +55,13 @@ class Store:
         self.root, self.dataset, self.device, self.generator = root, dataset, device, generator
         self.effort = config.generator.effort
         self.seed = config.seed if config.generator.seed is None else config.generator.seed
-        key = digest(ALGORITHM, dataset.digest, self.effort, self.seed)
-        self.folder = root / f"fit-{key[:KEY_LENGTH]}"
+        self.network = config.generator.network or self._usual_network()
+        self.folder, self.is_fitted = self._folder(self.network), False
 
     def fit(self) -> None:
         """Fit whatever is missing or damaged, going on from where an earlier run stopped."""
+        if self.is_fitted:
+            return
         with self._locked() as manifest:
             for name in self._missing_parts(manifest):
                 # A network that is fitted again, perhaps on other hardware, may edit otherwise.
@@ -68,13 +72,16 @@ class Store:
                     self.dataset,
                     self.scm,
                     device=self.device,
+                    network=self.network,
                     effort=self.effort,
                     seed=self.seed,
                     checkpoint=Checkpoint(work),
                 )
-                write_whole(file, save({k: each.cpu().contiguous() for k, each in state.items()}))
+                content = save({key: each.cpu().contiguous() for key, each in state.items()})
+                team.by_leader(write_whole)(file, content)
                 manifest.add(file)
-                shutil.rmtree(work)
+                team.by_leader(shutil.rmtree)(work)
+        self.is_fitted = True
 
     def lacks(self, tests: Sequence[Test]) -> tuple[list[str], list[Test]]:
         """The networks that are still to be fitted, and the tests whose edits are to be made."""
@@ -82,16 +89,9 @@ class Store:
         folders = {self.folder / f"edit-{self._key(test)}": test for test in tests}
         return parts, [test for x, test in folders.items() if not (x / FIGURES).exists()]
 
-    @contextmanager
-    def workplace(self, key: str) -> Iterator[Path]:
+    def workplace(self, key: str) -> AbstractContextManager[Path]:
         """A private folder for a job's checkpoints, which stays until the job has finished."""
-        folder = self.folder / f"unfinished-{key[:KEY_LENGTH]}"
-        folder.mkdir(exist_ok=True)
-        with _lock(folder):
-            yield folder
-            for path in folder.glob("[!.]*"):
-                path.unlink()
-        shutil.rmtree(folder, ignore_errors=True)
+        return team.held_by_leader(_workplace(self.folder / f"unfinished-{key[:KEY_LENGTH]}"))
 
     def plan(self, test: Test) -> Plan:
         return Plan.of(test, self.scm, self.dataset.audited.attributes, self.seed)
@@ -104,7 +104,13 @@ class Store:
     def model(self) -> CounterfactualModel:
         self.fit()
         return load_model(
-            self.dataset.fitting, self.scm, self.folder, self.device, self.seed, self.generator
+            self.dataset.fitting,
+            self.scm,
+            self.folder,
+            self.network,
+            self.device,
+            self.seed,
+            self.generator,
         )
 
     def real_readings(self) -> Readings:
@@ -140,10 +146,12 @@ class Store:
         self, rows: Rows, orders: list[tuple[str, Order]]
     ) -> Iterator[list[Edits | None]]:
         self.fit()
-        with scratch(self.folder) if self.generator else nullcontext(self.folder) as home:
+        place = scratch(self.folder) if self.generator else nullcontext(self.folder)
+        with team.held_by_leader(place) as home:
             wanted = {home / f"edit-{key}": order for key, order in orders if len(order.plan.rows)}
             with self._locked() as manifest:
-                self._write_missing(rows, wanted, Manifest(home) if self.generator else manifest)
+                manifest = team.by_leader(Manifest)(home) if self.generator else manifest
+                self._write_missing(rows, wanted, manifest)
                 found = {folder: Edits.load(folder, order.plan) for folder, order in wanted.items()}
             yield [found.get(home / f"edit-{key}") for key, _ in orders]
 
@@ -156,11 +164,23 @@ class Store:
         with repeatable(self.seed):
             for folder in write_edits(self.model, rows, missing, self.seed):
                 manifest.add(folder / IMAGES, folder / FIGURES)
-                (folder / "progress").unlink()
+                team.by_leader(Path.unlink)(folder / "progress")
 
     def _missing_parts(self, manifest: Manifest) -> list[str]:
         names = PARTS[:1] if self.generator else PARTS
         return [name for name in names if not manifest.has(self._file(name))]
+
+    def _folder(self, network: NetworkSize) -> Path:
+        larger = [] if network == "small" else [network]
+        key = digest(ALGORITHM, self.dataset.digest, self.effort, self.seed, *larger)
+        return self.root / f"fit-{key[:KEY_LENGTH]}"
+
+    @team.by_leader
+    def _usual_network(self) -> NetworkSize:
+        """One that is stored, so that a fit made on a GPU serves on a CPU, and the reverse."""
+        sizes: list[NetworkSize] = ["large", "small"]
+        stored = [x for x in sizes if (self._folder(x) / "generator.safetensors").exists()]
+        return stored[0] if stored else "large" if self.device.name == "cuda" else "small"
 
     def _file(self, part: str) -> Path:
         return self.folder / f"{part}.safetensors"
@@ -176,6 +196,15 @@ class Store:
 
     @contextmanager
     def _locked(self) -> Iterator[Manifest]:
+        with team.held_by_leader(self._opened()) as manifest:
+            if not all(team.each(Path.is_dir, [self.folder] * team.size())):
+                raise InputError(
+                    f"Not all machines see {self.root}. Give a shared folder as --cache."
+                )
+            yield manifest
+
+    @contextmanager
+    def _opened(self) -> Iterator[Manifest]:
         # A folder that holds files of the user's own keeps its permissions; each fit has its own.
         ours = not self.root.is_dir() or not any(self.root.iterdir())
         for folder in [self.root, self.folder] if ours else [self.folder]:
@@ -196,6 +225,16 @@ def erase(root: Path) -> int:
             pass
         shutil.rmtree(folder)
     return len(folders)
+
+
+@contextmanager
+def _workplace(folder: Path) -> Iterator[Path]:
+    folder.mkdir(exist_ok=True)
+    with _lock(folder):
+        yield folder
+        for path in folder.glob("[!.]*"):
+            path.unlink()
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _make_private(folder: Path) -> None:

@@ -12,6 +12,7 @@ from auditor.counterfactual.generator.layered import LayeredGenerator
 from auditor.counterfactual.prediction import predict
 from auditor.data.encoding import Array
 from auditor.data.rows import Rows
+from auditor.data.shelf import pixels_of
 from auditor.device import batches
 from auditor.probes.expectation import Expectation, reach
 from auditor.probes.probe import Probe
@@ -35,7 +36,7 @@ class Tuner:
     def __init__(self, probe: Probe, fitting: Rows, seed: int) -> None:
         rows = tuning_rows(fitting, seed)
         self.probe, self.attributes = probe, fitting.attributes.iloc[rows]
-        self.images = fitting.source.read(fitting.places[rows])
+        self.images = fitting.only(rows).images
         self.readings = probe.read(self.images)
         self.expect = Expectation(self.attributes, self.readings)
 
@@ -51,7 +52,7 @@ class Tuner:
         rows = np.flatnonzero((targets[names] != self.attributes[names]).any(axis=1))
         if len(rows) < FEWEST_TRIED:
             return 1.0
-        pixels = self.images[0, 0].numel()
+        pixels = pixels_of(self.images)
         rows = rows[: tried_rows(pixels, is_quick)]
         real, targets = self.attributes.iloc[rows], targets.iloc[rows]
         abductions = [

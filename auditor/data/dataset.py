@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -19,7 +20,7 @@ from auditor.data.questions import default_tests, resolve_prior, resolve_test
 from auditor.data.rows import Rows
 from auditor.data.split import given_split, seeded_split
 from auditor.data.table import Table
-from auditor.errors import InputError, Problems
+from auditor.errors import InputError, Problems, suggestion
 from auditor.files import digest
 
 FEWEST_FITTING_ROWS, FEWEST_AUDITED_ROWS = 50, 10
@@ -44,6 +45,12 @@ class Dataset:
             self.fitting.content(), self.audited.content(), sorted(self.graph.edges), held
         )
 
+    def test_named(self, name: str) -> Test:
+        known = {test.name: test for test in self.tests}
+        if name not in known:
+            raise InputError(f"There is no test named {name!r}. {suggestion(name, known)}")
+        return known[name]
+
     def labels(self, rows: Rows, classes: tuple[object, ...]) -> Array | None:
         """Each row's true class, as an index of the model's outputs."""
         return _labels(self.table, rows.columns[self.label], classes) if self.label else None
@@ -55,10 +62,12 @@ def load_dataset(
     table: pd.DataFrame | None = None,
     images: Array | Tensor | None = None,
     thorough: bool = False,
+    scratch: Path | None = None,
 ) -> Dataset:
     """Read what the config names, or use the table and images given, in the same row order.
 
     To be `thorough`, it also decodes every image and compares the labels with the model's classes.
+    Images that are too many for memory are decoded into the folder `scratch`.
     """
     data, problems = config.data, Problems()
     cells = open_table(config, table)
@@ -93,7 +102,7 @@ def load_dataset(
 
     def side(chosen: Array) -> Rows:
         numbered = pd.factorize(subjects[chosen])[0]
-        return Rows(values[chosen], config.nodes, numbered, source, np.flatnonzero(chosen))
+        return Rows(values[chosen], config.nodes, numbered, source, np.flatnonzero(chosen), scratch)
 
     left_out = dict(columns.left_out)
     if shared := int((~fitting & ~audited).sum()):
@@ -110,7 +119,7 @@ def _images(
     if given is not None and len(given) != count:
         raise InputError(f"There are {len(given)} images for {count} rows of the table.")
     if given is not None:
-        return ImageArray(np.asarray(given)[columns.complete], side)
+        return ImageArray(given, side, np.flatnonzero(columns.complete))
     if not data.images or not data.image:
         raise InputError("[data] needs images, a folder or zip file, and image, a column's name.")
     archive, names = Archive(data.images), table.text(data.image)[columns.complete]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 Array = NDArray[Any]
+ENOUGH_ROWS = 50_000  # to fit a smooth function of the attributes
 
 
 def is_discrete(column: pd.Series) -> bool:
@@ -26,6 +27,11 @@ def is_ordered(column: pd.Series) -> bool:
 def positions(column: pd.Series) -> Array:
     """Each value as a number: itself, or the index of its level."""
     return np.asarray(column.cat.codes if is_discrete(column) else column)
+
+
+def at_most(table: pd.DataFrame) -> pd.DataFrame:
+    """The table, or a seeded sample of a very long one."""
+    return table.sample(ENOUGH_ROWS, random_state=0) if len(table) > ENOUGH_ROWS else table
 
 
 def with_rows(array: Array, rows: Array, values: Array) -> Array:

@@ -39,31 +39,33 @@ class Images(Protocol):
 
 
 class ImageArray:
-    """uint8 images that are already in memory: (N, H, W), (N, H, W, C) or (N, C, H, W)."""
+    """uint8 images in an array, which is not copied: (N, H, W), (N, H, W, C) or (N, C, H, W)."""
 
-    def __init__(self, images: Array | Tensor, side: int | None = None) -> None:
-        pixels = torch.as_tensor(np.array(images))
+    def __init__(
+        self, images: Array | Tensor, side: int | None = None, kept: Array | None = None
+    ) -> None:
+        pixels = np.asarray(images)
         if pixels.ndim == 3:
             pixels = pixels[:, None]
         elif pixels.ndim == 4 and pixels.shape[3] in (1, 3):
-            pixels = pixels.permute(0, 3, 1, 2)
-        if pixels.dtype != torch.uint8 or pixels.ndim != 4 or pixels.shape[1] not in (1, 3):
+            pixels = pixels.transpose(0, 3, 1, 2)
+        if pixels.dtype != np.uint8 or pixels.ndim != 4 or pixels.shape[1] not in (1, 3):
             raise InputError(
-                f"The images are {pixels.dtype} of shape {tuple(images.shape)}. "
+                f"The images are {pixels.dtype} of shape {np.shape(images)}. "
                 "Pass uint8 values from 0 to 255, with 1 or 3 channels."
             )
-        self.pixels = pixels.contiguous()
-        count, channels, height, width = pixels.shape
-        self.frame = Frame.of([Header(channels == 3, (height, width), None)] * count, side)
-        self.digests = [hashlib.sha256(each.numpy()).hexdigest() for each in self.pixels]
+        self.pixels, self.kept = pixels, np.arange(len(pixels)) if kept is None else kept
+        _, channels, height, width = pixels.shape
+        self.frame = Frame.of([Header(channels == 3, (height, width), None)] * len(self.kept), side)
+        self.digests = [hashlib.sha256(pixels[row].tobytes()).hexdigest() for row in self.kept]
 
     def read(self, rows: Array) -> Tensor:
         if self.frame.is_native:
-            return self.pixels[rows]
-        return torch.stack([self.frame.fit(each) for each in self.originals(tuple(rows))])
+            return torch.from_numpy(self.pixels[self.kept[rows]])
+        return torch.stack([self.frame.fit(self.originals((row,))[0]) for row in rows])
 
     def originals(self, rows: tuple[int, ...]) -> list[Tensor]:
-        return [self.pixels[row] for row in rows]
+        return [torch.from_numpy(self.pixels[self.kept[row]].copy()) for row in rows]
 
 
 class ImageFiles:

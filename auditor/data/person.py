@@ -61,7 +61,7 @@ def _pixels(
         alone = ImageArray(np.asarray(image)[None])
         if alone.frame.shape[0] != dataset.audited.shape[0]:
             raise InputError("The image has another number of channels than the audit's images.")
-        return alone.pixels[0], alone.digests
+        return alone.originals((0,))[0], alone.digests
     content = _content(config, image)
     try:
         with strict_decoders():

@@ -1,7 +1,9 @@
 """One side of the split: its attributes, and its images in the frame and as they came."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,10 @@ from torch import Tensor
 
 from auditor.data.encoding import Array, is_discrete, positions
 from auditor.data.images import Images, Pictures
+from auditor.data.shelf import BYTES_AT_ONCE, Stack, in_parts, stacked
+from auditor.errors import Problems
 
-BYTES_AT_ONCE = 2**25  # of images at their own size
+ROWS_AT_ONCE = 512  # so that there are parts to share out
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Rows:
     subjects: Array  # numbered from 0
     source: Images
     places: Array  # in the source
+    scratch: Path | None = None  # a folder for images that are too many for memory
 
     def __len__(self) -> int:
         return len(self.places)
@@ -37,9 +42,17 @@ class Rows:
         return self.columns[self.nodes]
 
     @cached_property
-    def images(self) -> Tensor:
+    def images(self) -> Stack:
         """uint8 in the frame, (N, C, H, W). Decoded on first use."""
-        return self.source.read(self.places)
+
+        def parts() -> Iterator[Tensor]:
+            problems = Problems()
+            for places in in_parts(self.places, self.shape):
+                with problems.noted():
+                    yield self.source.read(places)
+            problems.stop_if_any()
+
+        return stacked(parts(), len(self), self.scratch)
 
     @cached_property
     def digests(self) -> pd.Series:
@@ -56,7 +69,9 @@ class Rows:
 
     def only(self, rows: Array) -> "Rows":
         subjects = pd.factorize(self.subjects[rows])[0]
-        return Rows(self.columns.iloc[rows], self.nodes, subjects, self.source, self.places[rows])
+        return replace(
+            self, columns=self.columns.iloc[rows], subjects=subjects, places=self.places[rows]
+        )
 
     def sample(self, count: int, seed: int = 0) -> Array:
         """So many rows at random, in order."""
@@ -65,7 +80,8 @@ class Rows:
     def originals(self, rows: Array | None = None) -> list["Originals"]:
         """The rows' images, a few at a time, since each may be large."""
         rows = np.arange(len(self)) if rows is None else rows
-        count = max(1, BYTES_AT_ONCE // (self.shape[0] * self.source.frame.most_pixels))
+        fitting = BYTES_AT_ONCE // (self.shape[0] * self.source.frame.most_pixels)
+        count = min(max(1, fitting), ROWS_AT_ONCE)
         return [
             Originals(self, rows[start : start + count]) for start in range(0, len(rows), count)
         ]

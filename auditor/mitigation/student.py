@@ -6,8 +6,8 @@ from contextlib import suppress
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.flop_counter import FlopCounterMode
 
+from auditor import team
 from auditor.checkpoints import Checkpoint
 from auditor.classifier.classifier import Classifier
 from auditor.classifier.network import evaluating
@@ -30,7 +30,7 @@ class Student:
     def __init__(self, classifier: Classifier, device: Device, sample: Pictures) -> None:
         """Refuses a model that cannot be trained."""
         self.classifier, self.module = classifier, classifier.network.module
-        self.original = self.state()
+        self.original, self.sample = self.state(), sample
         trainable = [each for each in self.module.parameters() if each.is_floating_point()]
         if not classifier.network.save or not trainable:
             raise InputError(f"{classifier.name} has no weights that can be trained. {CANNOT}")
@@ -42,11 +42,11 @@ class Student:
         )
         for each in trainable:
             each.requires_grad_()
-        with evaluating(self.module), FlopCounterMode(display=False) as counter:
+        with evaluating(self.module):
             logits = self._logits(sample)
         if not logits.requires_grad:
             raise InputError(f"The output of {classifier.name} has no gradient. {CANNOT}")
-        self.operations = max(counter.get_total_flops() / len(sample), 1)
+        self.operations = max(classifier.operations(sample), 1)
         self.layout = self._fastest_layout(sample)
 
     def steps(self, effort: float) -> int:
@@ -60,23 +60,22 @@ class Student:
         }
 
     def take(self, state: State) -> None:
-        """Become the model with these weights, in the original's precision and layout."""
-        for tensor, precision in self.precisions:
-            tensor.data = tensor.data.to(precision).contiguous()
-        self.module.load_state_dict(state, strict=False)
+        """Become the model with these weights, ready to be scored."""
+        self._load(state)
+        self.classifier.cast_understudy(self.sample, self.device)
 
     def fine_tune(
         self, lessons: Lessons, penalty: float, *, steps: int, seed: int, checkpoint: Checkpoint
     ) -> State:
         """From the original's weights, with the task loss plus `penalty` times the pairs'."""
-        self.take(self.original)
+        self._load(self.original)
         for tensor, _ in self.precisions:
             tensor.data = tensor.data.float() if tensor.element_size() < 4 else tensor.data
         rng = torch.Generator().manual_seed(seed)
 
         def logits_of(images: Pictures) -> Tensor:
             with self.device.autocast():
-                return self._logits(images)
+                return team.across(lambda part: self._logits(images[part]), len(images))
 
         objective = Objective(self.classifier, logits_of, lessons, penalty, steps, rng)
         with evaluating(self.module), repeatable(seed):
@@ -91,8 +90,14 @@ class Student:
                 rng=rng,
                 checkpoint=checkpoint,
             )
-        self.take(self.state())  # back in the original's precision
+        self._load(self.state())  # back in the original's precision
         return self.state()
+
+    def _load(self, state: State) -> None:
+        """In the original's precision and layout."""
+        for tensor, precision in self.precisions:
+            tensor.data = tensor.data.to(precision).contiguous()
+        self.module.load_state_dict(state, strict=False)
 
     def _logits(self, images: Pictures) -> Tensor:
         batches = list(self.classifier.prepared(images))
@@ -109,7 +114,7 @@ class Student:
             self._logits(sample).sum().backward()
             layout = torch.channels_last
         self.module.zero_grad()
-        self.take(self.original)
+        self._load(self.original)
         return layout
 
     def _tensors(self) -> Iterator[Tensor]:

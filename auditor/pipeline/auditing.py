@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from auditor import team
 from auditor.bias.assessment import Assessor
 from auditor.bias.flips import measure_flips
 from auditor.bias.graph_check import missing_edges
@@ -53,9 +54,11 @@ def audit(
     what the config names.
     """
     config = load_config(config)
-    with staging(out, REPORTED, overwrite) as staged:
+    with staging(out if team.leads() else None, REPORTED, overwrite) as staged:
         store = open_store(config, table, images, cache, generator)
-        results, annex = run_audit(config, open_classifier(config, store, model), store, pictures)
+        results, annex = run_audit(
+            config, open_classifier(config, store, model), store, pictures and bool(staged)
+        )
         if staged:
             results.save(staged / "results.json")
             write_report(staged / "results.json", staged, annex=pictures)

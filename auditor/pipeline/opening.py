@@ -27,12 +27,13 @@ def open_store(
     cache: Folder | None,
     generator: Generator | None = None,
 ) -> Store:
-    device, dataset = choose_device(), load_dataset(config, table=table, images=images)
+    device, root = choose_device(), store_root(config, cache)
+    dataset = load_dataset(config, table=table, images=images, scratch=root)
     say(f"{len(dataset.fitting):,} rows to fit on and {len(dataset.audited):,} to audit ({device})")
     for doubt in doubts_about(dataset):
         say(f"Warning: {doubt}")
     dataset.audited.images  # noqa: B018 - a corrupt image must stop the job before any fitting
-    return Store(store_root(config, cache), dataset, config, device, generator)
+    return Store(root, dataset, config, device, generator)
 
 
 def open_classifier(config: Config, store: Store, model: AnyModel | None) -> Classifier:

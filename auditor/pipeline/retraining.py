@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from torch import nn
 
+from auditor import team
 from auditor.bias.resampling import Resampler, interval
 from auditor.bias.scoring import decide_real
 from auditor.checkpoints import Checkpoint
@@ -19,8 +20,8 @@ from auditor.config import Config, ConfigSource, Test, load_config
 from auditor.config.writing import config_text, with_entries
 from auditor.counterfactual.abduction import Generator
 from auditor.counterfactual.store import Store
-from auditor.errors import InputError, suggestion
-from auditor.files import digest
+from auditor.errors import InputError
+from auditor.files import digest, scratch
 from auditor.mitigation.lessons import Lessons, open_lessons
 from auditor.mitigation.search import Found, search
 from auditor.mitigation.student import Student
@@ -55,10 +56,10 @@ def retrain(
     """
     config = with_entries(load_config(config), retrain={"budget": budget, "method": method})
     _refuse_replacing_inputs(config, Path(out))
-    with staging(out, RETRAINED, overwrite) as staged:
+    with staging(out, RETRAINED, overwrite) if team.leads() else scratch(None) as staged:
         assert staged
         store = open_store(config, table, images, cache, generator)
-        named = _named(tests, store.dataset.tests)
+        named = [store.dataset.test_named(name) for name in dict.fromkeys(tests)]
         original = open_classifier(config, store, model)
         twin = open_classifier(config, store, copy.deepcopy(model))
         student = Student(twin, store.device, store.dataset.audited.some_images(SAMPLE))
@@ -104,7 +105,7 @@ def retrain(
                     config_text(successor, staged, Path(out)).encode()
                 )
             record.save(staged / RETRAINED[0])
-            write_retraining(record, staged)
+            team.by_leader(write_retraining)(record, staged)
     return record
 
 
@@ -146,13 +147,6 @@ def _refuse_replacing_inputs(config: Config, out: Path) -> None:
             raise InputError(
                 f"{path} is the original, and is never replaced. Choose another --out."
             )
-
-
-def _named(names: Sequence[str], tests: list[Test]) -> list[Test]:
-    known = {test.name: test for test in tests}
-    for name in (name for name in names if name not in known):
-        raise InputError(f"There is no test named {name!r}. {suggestion(name, known)}")
-    return [known[name] for name in dict.fromkeys(names)]
 
 
 def _failing(before: Results, store: Store) -> list[Test]:

@@ -7,7 +7,6 @@ import pandas as pd
 from auditor.config import ConfigSource, load_config
 from auditor.counterfactual.export import EXPORTED, export_edits
 from auditor.counterfactual.store import Store, erase, store_root
-from auditor.errors import InputError, suggestion
 from auditor.files import output_folder
 from auditor.pipeline.opening import Pixels, open_store
 from auditor.pipeline.reporting import Folder
@@ -40,11 +39,9 @@ def generate(
     config = load_config(config)
     with output_folder(Path(out), EXPORTED, overwrite=overwrite) as staged:
         store = open_store(config, table, images, cache)
-        tests = {each.name: each for each in store.dataset.tests}
-        if test not in tests:
-            raise InputError(f"There is no test named {test!r}. {suggestion(test, tests)}")
-        with store.edits([tests[test]]) as (edits,):
-            return export_edits(store.dataset, config, tests[test], edits, staged)
+        named = store.dataset.test_named(test)
+        with store.edits([named]) as (edits,):
+            return export_edits(store.dataset, config, named, edits, staged)
 
 
 def clean(config: ConfigSource, *, cache: Folder | None = None) -> int:

@@ -15,7 +15,7 @@ from auditor.bias.verdicts import FEWEST_ROWS
 from auditor.classifier.classifier import Classifier
 from auditor.config import DiagnosticSettings
 from auditor.counterfactual.generator.fitting import BATCH, CROP, scene_steps
-from auditor.counterfactual.generator.layers import WORKING_SIDE, Detail, Scene, Template, shrink
+from auditor.counterfactual.generator.layers import SCALES, Detail, Scene, Template
 from auditor.counterfactual.model import probe_steps
 from auditor.counterfactual.store import Store
 from auditor.counterfactual.strength import tried_rows
@@ -66,7 +66,7 @@ def time_needed(
         size = settings.rows or sample_size(dataset, store.scm, store.effort)
         studied = min(size, len(audited)) * renderings_per_row(dataset, store.scm)
     scored = len(audited) * (1 + len(CONTROLS)) + sum(edited.values()) + studied
-    scoring = FIXED_SECONDS + scored * _timed(lambda: classifier.outputs(few)) / len(few)
+    scoring = FIXED_SECONDS + scored * _timed(lambda: classifier.probabilities(few)) / len(few)
     if not parts and not tests:
         return Seconds(0, 0, scoring)
 
@@ -87,12 +87,14 @@ def _network_seconds(store: Store, count: int) -> tuple[float, float, float]:
     rows, device = store.dataset.fitting, store.device
     attributes, images = rows.attributes, torch.zeros(count, *rows.shape, device=device.name)
     encoding, everywhere = Encoding(attributes), torch.ones(attributes.shape[1], 1, 1)
-    probe = Probe(rows.shape, attributes, device)
+    probe, scale = Probe(rows.shape, attributes, device), SCALES[store.network]
     with repeatable():
-        layers = [(Scene(rows.shape, encoding, everywhere, device), shrink(images), None)]
-        if max(rows.shape[1:]) > WORKING_SIDE:
+        layers = [
+            (Scene(rows.shape, encoding, everywhere, device, scale), scale.shrink(images), None)
+        ]
+        if max(rows.shape[1:]) > scale.side:
             template = Template(torch.zeros(1, *rows.shape), torch.ones(()))
-            layers.append((Detail(template, encoding, everywhere, device), images, CROP**2))  # type: ignore[arg-type]
+            layers.append((Detail(template, encoding, everywhere, device, scale), images, CROP**2))  # type: ignore[arg-type]
     step = render = 0.0
     for layer, inputs, crop in layers:
         network = layer.flow.network.to(device.name, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -104,7 +106,9 @@ def _network_seconds(store: Store, count: int) -> tuple[float, float, float]:
         )
         with device.autocast():
             each = _timed(lambda: network(*given).cpu()) / count  # noqa: B023 - called at once
-        step += STEP * BATCH * each * (crop / np.prod(inputs.shape[2:]) if crop else 1)
+        step += (
+            scale.factor * STEP * BATCH * each * (crop / np.prod(inputs.shape[2:]) if crop else 1)
+        )
         render += each * len(layer.flow.stops)
     return _timed(lambda: probe.read(images)) / count, step, render
 

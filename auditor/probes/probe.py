@@ -9,8 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from auditor import team
 from auditor.checkpoints import NO_CHECKPOINT, Checkpoint
 from auditor.data.encoding import Array, is_discrete, positions, with_rows
+from auditor.data.shelf import Stack, pixels_of
 from auditor.device import Device, batches, repeatable
 from auditor.training import row_sampler, train
 
@@ -92,7 +94,7 @@ class Probe:
 
     def fit(
         self,
-        images: Tensor,
+        images: Stack,
         attributes: pd.DataFrame,
         weights: Array,
         *,
@@ -114,11 +116,12 @@ class Probe:
             # A small shift keeps it from learning the images by heart.
             down, along = torch.randint(-margin, margin + 1, (2,), generator=rng).tolist()
             shifted = images[rows].to(self.device.name).roll((down, along), (2, 3))
+            outputs = team.across(lambda part: self._run(shifted[part])[0], count)
             losses = [
                 F.smooth_l1_loss(output[:, 0], targets[name][rows], beta=0.3)
                 if name in self.scales
                 else F.cross_entropy(output, targets[name][rows], label_smoothing=0.02)
-                for name, output in self._outputs(shifted)[0].items()
+                for name, output in self._heads(outputs).items()
             ]
             return torch.stack(losses).mean()
 
@@ -134,22 +137,26 @@ class Probe:
             )
 
     @torch.no_grad()
-    def read(self, images: Tensor) -> Readings:
-        parts = batches(len(images), images[0, 0].numel())
+    def read(self, images: Stack) -> Readings:
+        def run(part: slice) -> list[Array]:
+            return [each.cpu().numpy() for each in self._run(images[part].to(self.device.name))]
+
         with repeatable():
-            outputs = [self._outputs(images[part].to(self.device.name)) for part in parts]
+            parts = team.each(run, batches(len(images), pixels_of(images)))
+        outputs, features = map(np.concatenate, zip(*parts, strict=True))
         values = {}
-        for name in self.widths:
-            output = torch.cat([heads[name] for heads, _ in outputs]).cpu().double()
+        for name, output in self._heads(torch.from_numpy(outputs).double()).items():
             mean, spread = self.scales.get(name, (0, 0))
             values[name] = (output * spread + mean if spread else output.softmax(1)).numpy()
-        return Readings(values, torch.cat([each for _, each in outputs]).cpu().numpy())
+        return Readings(values, features)
 
-    def _outputs(self, images: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+    def _run(self, images: Tensor) -> tuple[Tensor, Tensor]:
         with self.device.autocast():
             outputs, features = self.network(images)
-        heads = outputs.float().split(list(self.widths.values()), 1)
-        return dict(zip(self.widths, heads, strict=True)), features.float()
+        return outputs.float(), features.float()
+
+    def _heads(self, outputs: Tensor) -> dict[str, Tensor]:
+        return dict(zip(self.widths, outputs.split(list(self.widths.values()), 1), strict=True))
 
     def _target(self, column: pd.Series) -> Tensor:
         if is_discrete(column):

@@ -56,3 +56,25 @@ def test_detail_finer_than_the_working_size_is_added_and_removed():
     assert (edits.float() - draw(flipped.hatched)).abs().mean() < 3
     reloaded = LayeredGenerator.from_state(generator.state(), images.shape[1:], table, device)
     assert counterfactuals(reloaded, images, table, flipped).equal(edits)
+
+
+def test_a_change_of_lighting_runs_no_flow(fitted, monkeypatch):
+    model, abduction = fitted
+    monkeypatch.setattr(model.generator.scene.flow.network, "forward", pytest.fail)
+    darker = model.scm.intervene(abduction.attributes, shift={"tone": 0.3})
+    edits = counterfactuals(model.generator, abduction.images, abduction.attributes, darker)
+    assert edits.float().mean() < 0.8 * abduction.images.float().mean()
+
+
+def test_the_large_network_edits_at_a_higher_resolution_and_serves_once_stored(table, tmp_path):
+    rows = table.head(100)
+    images = torch.nn.functional.interpolate(toy.pixels(rows), (16, 144))
+    options = {"table": rows, "images": images, "cache": tmp_path}
+    large = auditor.fit(toy.make_config(generator={"effort": 0.001, "network": "large"}), **options)
+    store = auditor.fit(toy.make_config(generator={"effort": 0.001}), **options)
+    assert store.folder == large.folder
+    generator, real = store.model.generator, store.dataset.audited.attributes
+    assert generator.scene.shrink(images / 255).shape[2:] == (14, 128)
+    targets = store.scm.intervene(real, set={"mark": "yes"})
+    audited = store.dataset.audited.images
+    assert not counterfactuals(generator, audited, real, targets).equal(audited)

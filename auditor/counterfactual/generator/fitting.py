@@ -1,6 +1,7 @@
 """Fitting the built-in generator to images and their attributes."""
 
 from collections.abc import Collection, Iterator
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,13 +13,13 @@ from auditor.checkpoints import NO_CHECKPOINT, Checkpoint
 from auditor.counterfactual.generator.flow import Batch
 from auditor.counterfactual.generator.layered import LayeredGenerator
 from auditor.counterfactual.generator.layers import (
+    SMALL,
     SMALL_SIDE,
-    WORKING_SIDE,
     Detail,
+    Scale,
     Scene,
     Template,
     enlarge,
-    shrink,
 )
 from auditor.counterfactual.generator.lighting import Lighting, fit_lighting
 from auditor.counterfactual.generator.traces import (
@@ -29,6 +30,7 @@ from auditor.counterfactual.generator.traces import (
     local_statistics,
 )
 from auditor.data.encoding import Array, Encoding
+from auditor.data.shelf import Stack, in_parts, pixels_of, stacked
 from auditor.device import Device, repeatable
 from auditor.training import row_sampler
 
@@ -37,23 +39,28 @@ BATCH, CROP = 64, 32
 
 
 def fit_generator(
-    images: Tensor,
+    images: Stack,
     attributes: pd.DataFrame,
     weights: Array,
     *,
     device: Device,
     held: Collection[str] = (),
+    scale: Scale = SMALL,
     effort: float = 1.0,
     seed: int = 0,
     checkpoint: Checkpoint = NO_CHECKPOINT,
+    scratch: Path | None = None,
 ) -> LayeredGenerator:
     """Fit to uint8 images (N, C, H, W), drawing rows in proportion to `weights`.
 
     The `held` attributes, such as the label, are conditioned on even where they leave no trace.
+    What is too large for memory goes to the folder `scratch`.
     """
     rng = torch.Generator().manual_seed(seed)
     surveyed = np.sort(np.random.default_rng(seed).permutation(len(images))[:SURVEYED_ROWS])
-    survey = _Survey(images[surveyed], attributes.iloc[surveyed], Design(attributes), checkpoint)
+    parts = (images[rows] for rows in in_parts(surveyed, images.shape[1:]))
+    sample = stacked(parts, len(surveyed), scratch), attributes.iloc[surveyed]
+    survey = _Survey(*sample, Design(attributes), scale, checkpoint)
     draw_rows = row_sampler(weights, rng)
 
     def conditioning(footprints: dict[str, Tensor]) -> tuple[Encoding, Tensor]:
@@ -65,15 +72,16 @@ def fit_generator(
     lighting, detail = survey.lighting, None
     scene_footprints, detail_footprints = (checkpoint / "footprints").once(survey.footprints)
     with repeatable(seed):
-        scene = Scene(images.shape[1:], *conditioning(scene_footprints), device)
-        scenes = torch.cat([shrink(n).half() for n in _neutral(images, attributes, lighting)])
+        scene = Scene(images.shape[1:], *conditioning(scene_footprints), device, scale)
+        shrunk = (scale.shrink(each).half() for each in _neutral(images, attributes, lighting))
+        scenes = stacked(shrunk, len(images), scratch)
         encoded = scene.encode(attributes)
 
         def draw_scenes() -> Batch:
             rows = draw_rows(BATCH)
             return scene.batch(scenes[rows].to(device.name).float(), encoded[rows])
 
-        steps = scene_steps(images.shape, effort)
+        steps = scene_steps(images.shape, scale.factor * effort)
         scene.flow.fit(
             draw_scenes,
             steps=steps,
@@ -88,14 +96,14 @@ def fit_generator(
                     for name, cells in detail_footprints.items()
                 }
             )
-            detail = Detail(survey.template(encoding), encoding, footprints, device)
-            sources = int(np.clip(2**19 // images[0, 0].numel(), 2, 16))
+            detail = Detail(survey.template(encoding), encoding, footprints, device, scale)
+            sources = int(np.clip(2**19 // pixels_of(images), 2, 16))
 
             def draw_details() -> Batch:
                 rows = draw_rows(sources).numpy()
                 table = attributes.iloc[rows]
                 neutral = lighting.undo(images[rows].to(device.name) / 255, table)
-                smooth = enlarge(shrink(neutral), neutral)
+                smooth = enlarge(scale.shrink(neutral), neutral)
                 return _crops(detail.batch(neutral - smooth, smooth, detail.encode(table)), rng)
 
             detail.flow.fit(
@@ -114,8 +122,8 @@ def scene_steps(size: torch.Size, effort: float) -> int:
     return max(10, round(effort * per_root_row * min(size[0], 25_000) ** 0.5))
 
 
-def _neutral(images: Tensor, table: pd.DataFrame, lighting: Lighting) -> Iterator[Tensor]:
-    count = max(1, 2**20 // images[0, 0].numel())
+def _neutral(images: Stack, table: pd.DataFrame, lighting: Lighting) -> Iterator[Tensor]:
+    count = max(1, 2**20 // pixels_of(images))
     for start in range(0, len(images), count):
         yield lighting.undo(images[start : start + count] / 255, table.iloc[start : start + count])
 
@@ -138,16 +146,22 @@ class _Survey:
     """What statistics alone can tell of the attributes, before any network is trained."""
 
     def __init__(
-        self, images: Tensor, table: pd.DataFrame, design: Design, checkpoint: Checkpoint
+        self,
+        images: Stack,
+        table: pd.DataFrame,
+        design: Design,
+        scale: Scale,
+        checkpoint: Checkpoint,
     ) -> None:
-        self.images, self.table, self.design = images, table, design
+        self.images, self.table, self.design, self.scale = images, table, design, scale
         self.contrasts = {name: Contrast(table, name, design) for name in table}
         self.lighting = Lighting(design, (checkpoint / "lighting").once(self._tone_curves))
 
     def _tone_curves(self) -> dict[str, Tensor]:
         # Sampled, not averaged: a tone curve acts on single pixels.
         size = [min(32, side) for side in self.images.shape[2:]]
-        samples = [F.interpolate(x / 255, size, mode="bilinear") for x in self.images.split(16)]
+        parts = in_parts(self.images, (4, *self.images.shape[1:]))
+        samples = [F.interpolate(part / 255, size, mode="bilinear") for part in parts]
         return fit_lighting(
             torch.cat(samples), self.table, self.design, self.contrasts
         ).coefficients
@@ -156,9 +170,9 @@ class _Survey:
         """Each attribute's footprint in the scene, and in the detail if the images have any."""
         scenes, details = [], []
         for neutral in _neutral(self.images, self.table, self.lighting):
-            scene = shrink(neutral)
+            scene = self.scale.shrink(neutral)
             scenes.append(local_statistics(scene, CELLS))
-            if max(neutral.shape[2:]) > WORKING_SIDE:
+            if max(neutral.shape[2:]) > self.scale.side:
                 detail = local_statistics(neutral - enlarge(scene, neutral), CELLS)
                 details.append(F.interpolate(detail, scenes[-1].shape[2:], mode="area"))
         return self._footprints(scenes), self._footprints(details) if details else {}
@@ -172,8 +186,10 @@ class _Survey:
         solver = torch.from_numpy(np.linalg.pinv(encoded - encoded.mean(0), 1e-3)).float()
         slopes, energy, start = torch.zeros(len(solver), *self.images.shape[1:]), 0.0, 0
         for neutral in _neutral(self.images, self.table, self.lighting):
-            details = neutral - enlarge(shrink(neutral), neutral)
+            details = neutral - enlarge(self.scale.shrink(neutral), neutral)
             slopes += torch.tensordot(solver[:, start : start + len(details)], details, 1)
             energy += float(details.square().sum())
             start += len(details)
-        return Template(slopes, torch.tensor(max((energy / self.images.numel()) ** 0.5, 0.01)))
+        return Template(
+            slopes, torch.tensor(max((energy / self.images.shape.numel()) ** 0.5, 0.01))
+        )

@@ -1,13 +1,16 @@
 """Conditional flow matching (Lipman et al., 2023): run backwards to abduct, forwards to predict."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from auditor import team
 from auditor.checkpoints import Checkpoint
 from auditor.counterfactual.generator.network import Velocity
 from auditor.device import Device
@@ -28,14 +31,16 @@ class Path:
     """A batch's way from noise to image. Keeping all of it makes reconstruction exact."""
 
     real: Batch
-    states: Tensor  # (N, stops, C, H, W), from the noise onwards
-    velocities: Tensor
+    followed: Callable[[], tuple[Tensor, Tensor]]
+    """States and velocities, (stops, N, C, H, W) from the noise onwards. Found on first use,
+    since a change of lighting needs none."""
 
 
 @dataclass(frozen=True)
 class Flow:
     network: Velocity
-    stops: tuple[float, ...]  # the times at which the network is asked, from 0 to below 1
+    taught: tuple[float, ...]  # times from 0 to below 1, around which the network is trained
+    stops: tuple[float, ...]  # the fewer at which it is asked
     device: Device
 
     def fit(
@@ -47,8 +52,8 @@ class Flow:
         title: str,
         checkpoint: Checkpoint,
     ) -> None:
-        # Train at the noise levels where the network is asked, favouring those that settle shapes.
-        log_ratios = torch.tensor(self.stops[1:]).logit()
+        # Favour the noise levels that settle shapes.
+        log_ratios = torch.tensor(self.taught[1:]).logit()
         centre, spread = log_ratios.mean() - 0.5, log_ratios.std()
 
         def loss() -> Tensor:
@@ -57,8 +62,9 @@ class Flow:
             time = (centre + spread * torch.randn(len(noise), generator=rng)).sigmoid()
             time = time.to(self.device.name)
             mixed = torch.lerp(noise, batch.images, time.view(-1, 1, 1, 1))
+            inputs = mixed, time, batch.attributes, batch.context
             with self.device.autocast():
-                velocity = self.network(mixed, time, batch.attributes, batch.context)
+                velocity = team.across(lambda x: self.network(*(y[x] for y in inputs)), len(time))
             return F.mse_loss(velocity, batch.images - noise)
 
         train(
@@ -72,35 +78,35 @@ class Flow:
         )
 
     def invert(self, real: Batch) -> Path:
-        """Follow the flow from the images back to their noise."""
-        # The network has only ever seen images with some noise on them.
-        noise = torch.randn(real.images.shape[1:], generator=torch.Generator().manual_seed(0))
-        state = torch.lerp(noise.to(real.images.device), real.images, self.stops[-1])
-        times, states, velocities = self.stops[::-1], [], []
-        for index, time in enumerate(times):
-            states.append(state)
-            velocities.append(self._velocity(state, time, real.attributes, real.context))
-            if index + 1 < len(times):
-                state = state + _advance(times[: index + 2], velocities)
-        return Path(real, torch.stack(states[::-1], 1), torch.stack(velocities[::-1], 1))
+        return Path(real, cache(lambda: self._backwards(real)))
 
     def change(
         self, path: Path, rows: Tensor, attributes: Tensor, context: Tensor, strength: float
     ) -> Tensor:
         """How the rows' images differ when the same noise flows under other attributes."""
-        change = torch.zeros_like(path.real.images[rows])
+        states, velocities = (each[:, rows] for each in path.followed())
         # Guidance by overshooting the attributes works as well as by velocities, at half the cost.
         attributes = torch.lerp(path.real.attributes[rows], attributes, strength)
-        times, drifts = (*self.stops, 1.0), []
+        times, changes, drifts = (*self.stops, 1.0), [torch.zeros_like(states[0])], []
         for index, time in enumerate(self.stops):
-            state = path.states[rows, index] + change
-            velocity = self._velocity(state, time, attributes, context)
-            drifts.append(velocity - path.velocities[rows, index])
-            change = change + _advance(times[: index + 2], drifts)
+            velocity = self._velocity(states[index] + changes[-1], time, attributes, context)
+            drifts.append(velocity - velocities[index])
+            changes.append(_advance(times[: index + 2], changes, drifts))
         # What is finer than the last stop belongs to the old content, and goes where that does.
-        rendered = path.states[rows, -1] + (1 - self.stops[-1]) * path.velocities[rows, -1]
+        rendered, change = states[-1] + (1 - self.stops[-1]) * velocities[-1], changes[-1]
         replaced = F.max_pool2d(change.square().mean(1, keepdim=True), 3, 1, 1).sqrt() / REPLACED
         return change - (path.real.images[rows] - rendered) * replaced.clamp(max=1)
+
+    def _backwards(self, real: Batch) -> tuple[Tensor, Tensor]:
+        # The network has only ever seen images with some noise on them.
+        noise = torch.randn(real.images.shape[1:], generator=torch.Generator().manual_seed(0))
+        states = [torch.lerp(noise.to(real.images.device), real.images, self.stops[-1])]
+        times, velocities = self.stops[::-1], []
+        for index, time in enumerate(times):
+            velocities.append(self._velocity(states[-1], time, real.attributes, real.context))
+            if index + 1 < len(times):
+                states.append(_advance(times[: index + 2], states, velocities))
+        return torch.stack(states[::-1]), torch.stack(velocities[::-1])
 
     @torch.no_grad()
     def _velocity(self, state: Tensor, time: float, attributes: Tensor, context: Tensor) -> Tensor:
@@ -115,9 +121,17 @@ def stops_between(lowest: float, highest: float, count: int) -> tuple[float, ...
     return (0.0, *(ratios / (1 + ratios)).tolist())
 
 
-def _advance(times: tuple[float, ...], slopes: list[Tensor]) -> Tensor:
-    """One Adams-Bashforth step to the last of the times, given the slopes at those before it."""
-    step = times[-1] - times[-2]
-    if len(slopes) == 1 or times[-1] == 1:
-        return step * slopes[-1]
-    return step * torch.lerp(slopes[-2], slopes[-1], 1 + 0.5 * step / (times[-2] - times[-3]))
+def _advance(times: tuple[float, ...], states: list[Tensor], slopes: list[Tensor]) -> Tensor:
+    """The state at the last of the times, from those before it: DPM-Solver++ (Lu et al., 2022).
+
+    It extrapolates the guess of the clean image, which changes far more slowly than the state.
+    """
+    now, then = times[-2:]
+    straight = torch.add(states[-1], slopes[-1], alpha=then - now)
+    if len(slopes) == 1 or {0, 1} & {*times[-3:]}:
+        return straight
+    earlier = times[-3]
+    first, second, third = (math.log(time / (1 - time)) for time in times[-3:])
+    trend = states[-1] + (1 - now) * slopes[-1] - states[-2] - (1 - earlier) * slopes[-2]
+    weight = 0.5 * (third - second) / (second - first) * (then - now) / (1 - now)
+    return straight.add_(trend, alpha=weight)

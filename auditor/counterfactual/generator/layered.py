@@ -7,7 +7,15 @@ import torch
 from torch import Tensor
 
 from auditor.counterfactual.generator.flow import Path
-from auditor.counterfactual.generator.layers import Detail, Layer, Scene, Template, enlarge, shrink
+from auditor.counterfactual.generator.layers import (
+    SMALL,
+    Detail,
+    Layer,
+    Scale,
+    Scene,
+    Template,
+    enlarge,
+)
 from auditor.counterfactual.generator.lighting import Lighting
 from auditor.counterfactual.generator.traces import Design
 from auditor.data.encoding import Encoding
@@ -44,7 +52,7 @@ class LayeredGenerator:
 
     def abduct(self, images: Tensor, attributes: pd.DataFrame) -> Latents:
         neutral = self.lighting.undo(images.to(self.scene.flow.device.name), attributes)
-        scenes = shrink(neutral)
+        scenes = self.scene.shrink(neutral)
         scene = self.scene.flow.invert(self.scene.batch(scenes, self.scene.encode(attributes)))
         if not self.detail:
             return Latents(attributes, neutral, scene, None)
@@ -53,19 +61,8 @@ class LayeredGenerator:
         return Latents(attributes, neutral, scene, self.detail.flow.invert(batch))
 
     def predict(self, latents: Latents, attributes: pd.DataFrame) -> Tensor:
-        edited = replace(latents.scene.real, attributes=self.scene.encode(attributes))
-        footprint = self.scene.footprint(latents.attributes, attributes)
-        change = self.scene.change(latents.scene, edited, footprint, self.strength) / 2
-        change = enlarge(change, latents.neutral)
-        if self.detail and latents.detail:
-            smooth = enlarge(shrink(latents.neutral), change) + change
-            encoded = self.detail.encode(attributes)
-            edited = self.detail.batch(torch.zeros_like(smooth), smooth, encoded)
-            # Where the scene changes, its detail has to follow.
-            footprint = footprint.maximum(self.detail.footprint(latents.attributes, attributes))
-            texture = self.detail.change(latents.detail, edited, footprint, self.strength)
-            pattern = self.detail.template.at(encoded - latents.detail.real.attributes)
-            change = change + texture / self.detail.scale + pattern * enlarge(footprint, pattern)
+        changed = [x for x in attributes if not attributes[x].equals(latents.attributes[x])]
+        change = self._change(latents, attributes) if self.guided(changed) else 0
         return self.lighting.apply(latents.neutral + change, attributes).cpu()
 
     def state(self) -> dict[str, Tensor]:
@@ -82,7 +79,12 @@ class LayeredGenerator:
 
     @classmethod
     def from_state(
-        cls, state: dict[str, Tensor], size: tuple[int, ...], table: pd.DataFrame, device: Device
+        cls,
+        state: dict[str, Tensor],
+        size: tuple[int, ...],
+        table: pd.DataFrame,
+        device: Device,
+        scale: Scale = SMALL,
     ) -> "LayeredGenerator":
         def part(title: str) -> dict[str, Tensor]:
             entries = ((key.partition("/"), each) for key, each in state.items())
@@ -94,9 +96,9 @@ class LayeredGenerator:
             return Encoding(table[names]), torch.stack([footprints[name] for name in names]), device
 
         with repeatable():
-            scene = Scene(size, *conditioning("scene"))
+            scene = Scene(size, *conditioning("scene"), scale)
             detail = (
-                Detail(Template(**part("template")), *conditioning("detail"))
+                Detail(Template(**part("template")), *conditioning("detail"), scale)
                 if part("detail")
                 else None
             )
@@ -107,6 +109,22 @@ class LayeredGenerator:
             layer.flow.network.load_state_dict(part(title))
             layer.flow.network.to(device.name, memory_format=torch.channels_last)  # type: ignore[call-overload]
         return generator
+
+    def _change(self, latents: Latents, attributes: pd.DataFrame) -> Tensor:
+        edited = replace(latents.scene.real, attributes=self.scene.encode(attributes))
+        footprint = self.scene.footprint(latents.attributes, attributes)
+        change = self.scene.change(latents.scene, edited, footprint, self.strength) / 2
+        change = enlarge(change, latents.neutral)
+        if self.detail and latents.detail:
+            smooth = enlarge(self.scene.shrink(latents.neutral), change) + change
+            encoded = self.detail.encode(attributes)
+            edited = self.detail.batch(torch.zeros_like(smooth), smooth, encoded)
+            # Where the scene changes, its detail has to follow.
+            footprint = footprint.maximum(self.detail.footprint(latents.attributes, attributes))
+            texture = self.detail.change(latents.detail, edited, footprint, self.strength)
+            pattern = self.detail.template.at(encoded - latents.detail.real.attributes)
+            change = change + texture / self.detail.scale + pattern * enlarge(footprint, pattern)
+        return change
 
     def _layers(self) -> dict[str, Layer]:
         return {"scene": self.scene, **({"detail": self.detail} if self.detail else {})}

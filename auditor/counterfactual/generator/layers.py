@@ -13,16 +13,25 @@ from auditor.counterfactual.generator.network import Shape, Velocity
 from auditor.data.encoding import Encoding
 from auditor.device import Device
 
-SMALL_SIDE, WORKING_SIDE = 32, 64
+SMALL_SIDE, MIDDLE_SIDE = 32, 64
 FAINT, STRONG = 0.05, 0.10  # local size of a change, where 1 is black to white
 
 
-def shrink(images: Tensor) -> Tensor:
-    scale = WORKING_SIDE / max(images.shape[2:])
-    if scale >= 1:
-        return images
-    size = [max(1, round(side * scale)) for side in images.shape[2:]]
-    return torch.as_tensor(F.interpolate(images, size, mode="bilinear", antialias=True))
+@dataclass(frozen=True)
+class Scale:
+    side: int  # the longest at which shapes are rendered
+    factor: int  # of the networks' widths, and of their steps
+
+    def shrink(self, images: Tensor) -> Tensor:
+        share = self.side / max(images.shape[2:])
+        if share >= 1:
+            return images
+        size = [max(1, round(side * share)) for side in images.shape[2:]]
+        return torch.as_tensor(F.interpolate(images, size, mode="bilinear", antialias=True))
+
+
+SMALL = Scale(64, 1)
+SCALES = {"small": SMALL, "large": Scale(128, 2)}
 
 
 def enlarge(images: Tensor, like: Tensor) -> Tensor:
@@ -32,17 +41,9 @@ def enlarge(images: Tensor, like: Tensor) -> Tensor:
 class Layer:
     """A flow that knows only the attributes that leave a trace in it, and edits only there."""
 
-    def __init__(
-        self,
-        shape: Shape,
-        stops: tuple[float, ...],
-        encoding: Encoding,
-        footprints: Tensor,
-        device: Device,
-    ) -> None:
-        self.flow = Flow(Velocity(shape), stops, device)
-        self.encoding = encoding
-        self.footprints = footprints.to(device.name)
+    def __init__(self, flow: Flow, encoding: Encoding, footprints: Tensor) -> None:
+        self.flow, self.encoding = flow, encoding
+        self.footprints = footprints.to(flow.device.name)
         """(attributes, rows, columns), in the encoding's order."""
 
     def encode(self, attributes: pd.DataFrame) -> Tensor:
@@ -59,9 +60,10 @@ class Layer:
         """The flow's change. A faint one outside the footprint is its own error, and is dropped."""
         change = torch.zeros_like(path.real.images)
         rows = footprint.flatten(1).any(1).nonzero()[:, 0]
-        if len(rows):
-            attributes, context = edited.attributes[rows], edited.context[rows]
-            change[rows] = self.flow.change(path, rows, attributes, context, strength)
+        if not len(rows):
+            return change
+        attributes, context = edited.attributes[rows], edited.context[rows]
+        change[rows] = self.flow.change(path, rows, attributes, context, strength)
         size = F.avg_pool2d(change.square().mean(1, keepdim=True), 3, 1, 1).sqrt() / 2
         strong = ((size - FAINT) / (STRONG - FAINT)).clamp(0, 1)
         return change * torch.maximum(enlarge(footprint, change), strong)
@@ -71,15 +73,25 @@ class Scene(Layer):
     """Shapes and objects, on the whole image at no more than the working size."""
 
     def __init__(
-        self, size: tuple[int, ...], encoding: Encoding, footprints: Tensor, device: Device
+        self,
+        size: tuple[int, ...],
+        encoding: Encoding,
+        footprints: Tensor,
+        device: Device,
+        scale: Scale,
     ) -> None:
-        channels, side = size[0], min(max(size[1:]), WORKING_SIDE)
-        patch, widths = (2, (32, 64, 128)) if side <= SMALL_SIDE else (4, (64, 96, 160))
-        grid = 4 * math.ceil(side / patch / 4)
-        shape = Shape(channels, 0, len(encoding.owners), patch, widths, grid)
+        channels, side = size[0], min(max(size[1:]), scale.side)
+        patch, widths = (2, [32, 64, 128]) if side <= SMALL_SIDE else (4, [64, 96, 160])
+        widths += [224] * (side > MIDDLE_SIDE)
+        coarsest = 2 ** (len(widths) - 1)
+        grid = coarsest * math.ceil(side / patch / coarsest)
+        wider = tuple(scale.factor * width for width in widths)
+        network = Velocity(Shape(channels, 0, len(encoding.owners), patch, wider, grid))
         # The larger the image, the more noise it takes to hide an attribute.
-        stops = stops_between(2 / side, 30, 11)
-        super().__init__(shape, stops, encoding, footprints, device)
+        taught = stops_between(2 / side, 30, 11)
+        stops = stops_between(6 / side, *((25, 6) if side <= SMALL_SIDE else (12, 5)))
+        super().__init__(Flow(network, taught, stops, device), encoding, footprints)
+        self.shrink = scale.shrink
 
     def batch(self, scenes: Tensor, attributes: Tensor) -> Batch:
         return Batch(2 * scenes - 1, attributes, scenes[:, :0])
@@ -100,17 +112,17 @@ class Detail(Layer):
     """Texture and edges at full size, given the scene. Its network is light and learns on crops."""
 
     def __init__(
-        self, template: Template, encoding: Encoding, footprints: Tensor, device: Device
+        self,
+        template: Template,
+        encoding: Encoding,
+        footprints: Tensor,
+        device: Device,
+        scale: Scale,
     ) -> None:
-        channels = template.slopes.shape[1]
-        shape = Shape(channels, 2 * channels + 2, len(encoding.owners), 4, (64,), 0)
-        super().__init__(
-            shape,
-            stops_between(0.1, 3, 6),
-            encoding,
-            footprints,
-            device,
-        )
+        channels, widths = template.slopes.shape[1], (64 * scale.factor,)
+        network = Velocity(Shape(channels, 2 * channels + 2, len(encoding.owners), 4, widths, 0))
+        taught, stops = stops_between(0.1, 3, 6), stops_between(0.3, 3, 4)
+        super().__init__(Flow(network, taught, stops, device), encoding, footprints)
         self.template = Template(template.slopes.to(device.name), template.spread.to(device.name))
         self.scale = 0.5 / self.template.spread
 
