@@ -39,7 +39,7 @@ from auditor.device import choose_device
 from auditor.diagnostics.gradcam import grad_cam
 
 NORMAL = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
-TAUGHT, SCORED, MAPPED = 300, 1500, 256  # faces
+TAUGHT, SCORED, MAPPED = 300, 4000, 256  # faces
 
 
 class Faces(torch.utils.data.Dataset):
@@ -100,6 +100,7 @@ def heat_maps(truth, cases):
     with tempfile.TemporaryDirectory() as folder:
         table, network = faces_and_resnet(truth, Path(folder))
         inputs = next(iter(DataLoader(Faces(Path(folder), table.file), MAPPED)))
+    network.fc.weight.data *= 100  # the peer's epsilon suppresses gradients under 0.001
     seconds, found = timed(grad_cam, network, inputs, 1)
     low, high = found.maps.amin((1, 2), True), found.maps.amax((1, 2), True)
     scaled, drawer = (found.maps - low) / (high - low), GradCAMPlusPlus(network, [network.layer4])

@@ -8,7 +8,6 @@ from itertools import chain, groupby
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.flop_counter import FlopCounterMode
 
 from auditor.classifier.decisions import Decisions
 from auditor.classifier.inputs import Preparation
@@ -16,11 +15,11 @@ from auditor.classifier.network import Network, blaming, evaluating
 from auditor.classifier.outputs import as_probabilities, chosen_outputs
 from auditor.classifier.understudy import (
     FEWEST_IMAGES,
-    FEWEST_OPERATIONS,
-    MOST_ERROR,
+    WIDEST_DOUBT,
     Understudy,
-    can_be_copied,
-    largest_error,
+    doubt,
+    errors,
+    is_worth_copying,
     rechecked,
 )
 from auditor.config import Model, Source
@@ -67,10 +66,10 @@ class Runner:
     def placed(self, inputs: Tensor) -> Tensor:
         """On the network's device, in its precision."""
         module = self.network.module
-        if isinstance(module, Understudy):
-            return inputs.to(module.device.name, memory_format=torch.channels_last)
         tensors = chain(module.parameters(), module.buffers())
         like = next((each for each in tensors if each.is_floating_point()), torch.empty(0))
+        if isinstance(module, Understudy):
+            return inputs.to(like.device, memory_format=torch.channels_last)
         return inputs.to(like.device, like.dtype).contiguous()
 
 
@@ -79,27 +78,19 @@ class Classifier(Runner):
         super().__init__(network, settings)
         self.settings, self.classes = settings, [str(name) for name in settings.classes]
         self.understudy: Classifier | None = None
-        self.rounding = 0.0  # the understudy's largest error on a sample, in log-odds
+        self.errors = np.empty(0)  # the understudy's, on a sample
 
     def cast_understudy(self, sample: Pictures, device: Device) -> None:
         """Score with a faster copy of the present weights, if that pays and agrees closely."""
         self.understudy, module = None, self.network.module
-        if self.one_by_one or not can_be_copied(module, device):
-            return
-        if self.operations(sample[:1]) < FEWEST_OPERATIONS:
+        if self.one_by_one or not is_worth_copying(module, device):
             return
         with suppress(Exception):  # its code may depend on the layout or the precision
             twin = Classifier(
                 replace(self.network, module=Understudy(module, device)), self.settings
             )
-            self.rounding = largest_error(twin.probabilities(sample), self.probabilities(sample))
-            self.understudy = twin if self.rounding <= MOST_ERROR else None
-
-    def operations(self, sample: Pictures) -> float:
-        """Of the forward pass of one image."""
-        with FlopCounterMode(display=False) as counter:
-            self.outputs(sample)
-        return float(counter.get_total_flops() / len(sample))
+            self.errors = errors(twin.probabilities(sample), self.probabilities(sample))
+            self.understudy = twin if doubt(self.errors) <= WIDEST_DOUBT else None
 
     def probabilities(self, images: Pictures) -> Array:
         """Images from 0 to 255 -> (N, classes)."""
@@ -113,7 +104,7 @@ class Classifier(Runner):
         if self.understudy and len(images) >= FEWEST_IMAGES:
             with suppress(InputError):  # if the fault is the model's own, it comes again below
                 rough = self.understudy.probabilities(images)
-                return rechecked(rough, exact, self.rounding, self.settings)
+                return rechecked(rough, exact, self.errors, self.settings)
         return exact()
 
     def log_odds(self, logits: Tensor, classes: list[bool] | None = None) -> Tensor:

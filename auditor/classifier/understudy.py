@@ -15,54 +15,64 @@ from auditor.config import Model
 from auditor.data.encoding import Array
 from auditor.device import Device
 
-FEWEST_OPERATIONS = 2e8  # for one image; a smaller model gains nothing
+FEWEST_WEIGHTS, MOST_WEIGHTS = (
+    10**6,
+    2**28,
+)  # a smaller model gains little, and a larger has no room
 FEWEST_IMAGES = 8
-MOST_BYTES = 2**30  # of its weights
-SAFETY = 4  # times the largest error seen
-MOST_ERROR = 0.25  # in log-odds; beyond it, too many images would be scored twice
-SPOT_CHECK = 64  # one image in so many is scored twice anyway
+WIDEST_DOUBT = 1.0  # in log-odds; beyond it, too many images would be scored twice
+SPOT_CHECK = 128  # one image in so many is scored twice anyway
 
 
 class Understudy(nn.Module):
-    """Batch norms folded in, channels last, and bfloat16 where the device has it."""
+    """Channels last, and in bfloat16 where the device has it."""
 
     def __init__(self, module: nn.Module, device: Device) -> None:
         super().__init__()
         twin = copy.deepcopy(module).eval()
-        with suppress(Exception), warnings.catch_warnings(action="ignore"):  # not all code traces
-            twin = fuse(twin, inplace=True)
+        if device.bfloat16:  # batch norms stay apart, or their offsets would be rounded too
+            for layer in (each for each in twin.modules() if isinstance(each, nn.Conv2d)):
+                layer.weight.data = _rounded(layer.weight.data)
+        else:
+            with (
+                suppress(Exception),
+                warnings.catch_warnings(action="ignore"),
+            ):  # not all code traces
+                twin = fuse(twin, inplace=True)
         self.twin, self.device = twin.to(memory_format=torch.channels_last), device
-        for layer in twin.modules() if device.bfloat16 else ():
-            if type(layer) in (nn.Conv2d, nn.Linear):  # or autocast would convert it at each call
-                layer.bfloat16()
 
     def forward(self, inputs: Tensor) -> object:
         with self.device.autocast():
             return self.twin(inputs)
 
 
-def can_be_copied(module: nn.Module, device: Device) -> bool:
+def is_worth_copying(module: nn.Module, device: Device) -> bool:
     weights = list(module.parameters())
-    kinds = {(each.dtype, each.device.type) for each in weights}
-    return kinds == {(torch.float32, device.name)} and sum(x.nbytes for x in weights) <= MOST_BYTES
+    is_usual = {(x.dtype, x.device.type) for x in weights} == {(torch.float32, device.name)}
+    return is_usual and FEWEST_WEIGHTS <= sum(x.numel() for x in weights) <= MOST_WEIGHTS
 
 
-def rechecked(rough: Array, exact: Callable[[Array], Array], error: float, model: Model) -> Array:
+def rechecked(rough: Array, exact: Callable[[Array], Array], seen: Array, model: Model) -> Array:
     """The `rough` probabilities, with the `exact` ones for every row whose decision is close.
 
-    `error` is the largest seen so far. Each row that is scored twice can raise it.
+    `seen` are the errors so far. Each row that is scored twice adds to them.
     """
     settled, room = rough.copy(), margins(rough, model)
     is_exact, is_spot = np.zeros(len(rough), bool), np.arange(len(rough)) % SPOT_CHECK == 0
-    while len(rows := np.flatnonzero((is_spot | (room <= SAFETY * error)) & ~is_exact)):
+    while len(rows := np.flatnonzero((is_spot | (room <= doubt(seen))) & ~is_exact)):
         settled[rows], is_exact[rows] = exact(rows), True
-        error = max(error, largest_error(rough[rows], settled[rows]))
+        seen = np.append(seen, errors(rough[rows], settled[rows]))
     return settled
 
 
-def largest_error(rough: Array, exact: Array) -> float:
-    """In the log-odds of any class against any other."""
-    return float(np.ptp(_log(rough) - _log(exact), axis=1).max())
+def errors(rough: Array, exact: Array) -> Array:
+    """By row, the largest in the log-odds of any class against any other."""
+    return np.asarray(np.ptp(_log(rough) - _log(exact), axis=1))
+
+
+def doubt(seen: Array) -> float:
+    """Further than any error is likely to reach."""
+    return float(max(7 * np.square(seen).mean() ** 0.5, 2 * seen.max()))
 
 
 def margins(probabilities: Array, model: Model) -> Array:
@@ -75,6 +85,17 @@ def margins(probabilities: Array, model: Model) -> Array:
         logs = np.where(is_positive == (room >= 0)[:, None], logs, -np.inf)
     second, first = np.sort(logs, 1)[:, -2:].T
     return np.asarray(np.minimum(np.abs(room), first - second))
+
+
+def _rounded(kernels: Tensor) -> Tensor:
+    """To bfloat16, with each weight's rounding carried to the next smaller one in its kernel.
+    Neighbouring pixels are alike, so what remains mostly cancels."""
+    order = kernels.flatten(2).abs().argsort(2, descending=True)
+    weights, carried = kernels.flatten(2).gather(2, order), torch.zeros(())
+    for weight in weights.unbind(2):
+        wanted = weight + carried
+        carried = wanted - weight.copy_(wanted.bfloat16())
+    return weights.scatter(2, order, weights).view(kernels.shape).bfloat16()
 
 
 def _log(probabilities: Array) -> Array:

@@ -13,6 +13,7 @@ from auditor.cli.options import (
     PATH,
     cache_option,
     config_argument,
+    extra_option,
     out_option,
     overwrite_option,
 )
@@ -67,15 +68,16 @@ def check(config: Path, cache: Path | None) -> None:
 @out_option
 @cache_option
 @click.option("--pictures", is_flag=True, help="Add an annex of edited images (personal data).")
+@extra_option("vae", "concepts", "stand-in", "canonical")
 @overwrite_option
-def audit(config: Path, out: Path, cache: Path | None, pictures: bool, overwrite: bool) -> int:
+def audit(config: Path, out: Path, pictures: bool, **options: Any) -> int:
     """Run the tests, and write results.json, report.html and report.pdf.
 
     Exits with 0 if every test passes, 1 if one fails, and 3 if none fails but one is inconclusive.
     """
     from auditor.cli.summary import print_audit
 
-    results = auditor.audit(config, out, cache=cache, pictures=pictures, overwrite=overwrite)
+    results = auditor.audit(config, out, pictures=pictures, **options)
     print_audit(results, out, pictures)
     return STATUS[results.verdict]
 
@@ -111,6 +113,7 @@ def generate(config: Path, test: str, out: Path, cache: Path | None, overwrite: 
     metavar="NAME=VALUE",
     help="An attribute of the image.  [default: from its row in the table]",
 )
+@extra_option("ensemble", "concepts")
 @cache_option
 @overwrite_option
 def explain(config: Path, image: str, out: Path, given: tuple[str, ...], **options: Any) -> None:
@@ -136,6 +139,7 @@ def explain(config: Path, image: str, out: Path, given: tuple[str, ...], **optio
 @click.option(
     "--fresh-generator", is_flag=True, help="Audit with a second generator, at the cost of its fit."
 )
+@extra_option("vae", "concepts")
 @cache_option
 @overwrite_option
 def retrain(config: Path, out: Path, **options: Any) -> int:

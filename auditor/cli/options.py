@@ -1,6 +1,8 @@
 """What several commands take."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -16,3 +18,13 @@ cache_option = click.option(
 overwrite_option = click.option(
     "--overwrite", is_flag=True, help="Replace earlier output in --out."
 )
+
+
+def extra_option(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return click.option(
+        "--extra",
+        "extras",
+        multiple=True,
+        type=click.Choice(names),
+        help="A further method to run.",
+    )

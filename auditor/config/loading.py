@@ -21,6 +21,7 @@ SECTIONS: dict[object, type[sections.Section]] = {
     "test": sections.Test,
     "generator": sections.GeneratorSettings,
     "diagnostics": sections.DiagnosticSettings,
+    "extras": sections.ExtraSettings,
     "prior": sections.Prior,
     "retrain": sections.RetrainSettings,
     "declarations": sections.Declarations,

@@ -60,6 +60,12 @@ class Data(Section, frozen=True):
     subject: str | None = None
     split: str | None = None
     hold_label: bool = True
+    box: tuple[str, str, str, str] | None = None  # columns: left, top, right and bottom
+    landmarks: tuple[tuple[str, str], ...] = ()  # columns: x and y of each
+
+    def _problems(self) -> Iterator[str]:
+        if len(self.landmarks) == 1:
+            yield "landmarks has one point, which gives no angle or size. List two or more"
 
 
 class Source(Section, frozen=True):
@@ -210,6 +216,17 @@ class DiagnosticSettings(Section, frozen=True):
     layer: str | None = None
 
 
+Extra = Literal["vae", "concepts", "stand-in", "canonical", "ensemble"]
+
+
+class ExtraSettings(Section, frozen=True):
+    use: Annotated[tuple[Extra, ...], BeforeValidator(_listed)] = ()
+    box_weight: Annotated[float, Field(ge=0)] = 2.0
+    labelled: Annotated[float, Field(gt=0, le=1)] = 1.0  # of the rows that the VAE learns from
+    supervised_concepts: bool = True
+    free_concepts: Annotated[int, Field(ge=1, le=100)] = 6
+
+
 class Declarations(Section, frozen=True):
     """What only the organisation can state. None has a default."""
 
@@ -237,6 +254,7 @@ class Config(Section, frozen=True):
     retrain: RetrainSettings = RetrainSettings()
     generator: GeneratorSettings = GeneratorSettings()
     diagnostics: DiagnosticSettings = DiagnosticSettings()
+    extras: ExtraSettings = ExtraSettings()
     declarations: Declarations = Declarations()
     seed: Seed = 0
     _folder: Path = pydantic.PrivateAttr()

@@ -1,7 +1,7 @@
 """A changed config, and a config as TOML."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,12 @@ def with_entries(config: Config, **sections: Mapping[str, Any]) -> Config:
         entries[name] = kept | given
     # Its paths are already joined to the folder.
     return validated(entries, "The configuration", config.folder, joins_paths=False)
+
+
+def with_extras(config: Config, extras: Sequence[str]) -> Config:
+    """With those further methods too."""
+    use = [*config.extras.use, *([extras] if isinstance(extras, str) else extras)]
+    return with_entries(config, extras={"use": [*dict.fromkeys(use)]}) if extras else config
 
 
 def config_text(config: Config, staged: Path, home: Path) -> str:

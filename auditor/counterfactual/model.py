@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -17,6 +18,7 @@ from auditor.counterfactual.generator.layered import LayeredGenerator
 from auditor.counterfactual.generator.layers import SCALES
 from auditor.counterfactual.strength import Tuner, tuning_rows
 from auditor.data.dataset import Dataset
+from auditor.data.encoding import Array
 from auditor.data.rows import Rows
 from auditor.device import Device
 from auditor.probes.probe import Probe
@@ -59,11 +61,15 @@ def probe_steps(rows: int, effort: float) -> int:
     return max(30, round(min(effort, 4) ** 0.5 * min(1500, 10 * rows**0.5)))
 
 
+def balancing_weights(scm: AttributeSCM, attributes: pd.DataFrame) -> Array:
+    weights = scm.probability(attributes) ** BALANCE
+    return np.asarray(weights.clip(max=20 * np.median(weights)))
+
+
 def fit_part(
     name: str,
     dataset: Dataset,
     scm: AttributeSCM,
-    *,
     device: Device,
     network: NetworkSize,
     effort: float,
@@ -72,8 +78,7 @@ def fit_part(
 ) -> dict[str, Tensor]:
     """The fitted state of the judge, the tuner or the generator."""
     rows = dataset.fitting
-    weights = scm.probability(rows.attributes) ** BALANCE
-    weights = weights.clip(max=20 * np.median(weights))
+    weights = balancing_weights(scm, rows.attributes)
     if name == "generator":
         return fit_generator(
             rows.images,

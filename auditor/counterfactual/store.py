@@ -1,15 +1,17 @@
 """Fits and edits on disk, keyed by content, so that a second classifier pays for neither."""
 
+import copy
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
-from safetensors.torch import save
+from safetensors.torch import load_file, save
+from torch import Tensor
 
 from auditor import team
 from auditor.checkpoints import Checkpoint
@@ -39,6 +41,7 @@ from auditor.progress import say
 ALGORITHM = 1  # raise it with any change that makes stored fits or edits unfit for use
 KEY_LENGTH = 20
 FIT_PATTERN = "fit-" + "[0-9a-f]" * KEY_LENGTH
+Fit = Callable[[Checkpoint], dict[str, Tensor]]
 
 
 class Store:
@@ -66,22 +69,24 @@ class Store:
             for name in self._missing_parts(manifest):
                 # A network that is fitted again, perhaps on other hardware, may edit otherwise.
                 manifest.drop(list(self.folder.glob("edit-*")))
-                work, file = self.folder / f"unfinished-{name}", self._file(name)
-                state = fit_part(
-                    name,
-                    self.dataset,
-                    self.scm,
-                    device=self.device,
-                    network=self.network,
-                    effort=self.effort,
-                    seed=self.seed,
-                    checkpoint=Checkpoint(work),
+                settings = self.device, self.network, self.effort, self.seed
+                self._write(
+                    name, partial(fit_part, name, self.dataset, self.scm, *settings), manifest
                 )
-                content = save({key: each.cpu().contiguous() for key, each in state.items()})
-                team.by_leader(write_whole)(file, content)
-                manifest.add(file)
-                team.by_leader(shutil.rmtree)(work)
         self.is_fitted = True
+
+    def kept(self, name: str, fit: Fit) -> dict[str, Tensor]:
+        """The state of a further network, which is fitted unless it is stored."""
+        with self._locked() as manifest:
+            if not manifest.has(self._file(name)):
+                self._write(name, fit, manifest)
+            return load_file(self._file(name))
+
+    def with_generator(self, generator: Generator) -> "Store":
+        other = copy.copy(self)
+        other.generator = generator
+        vars(other).pop("model", None)
+        return other
 
     def lacks(self, tests: Sequence[Test]) -> tuple[list[str], list[Test]]:
         """The networks that are still to be fitted, and the tests whose edits are to be made."""
@@ -154,6 +159,13 @@ class Store:
                 self._write_missing(rows, wanted, manifest)
                 found = {folder: Edits.load(folder, order.plan) for folder, order in wanted.items()}
             yield [found.get(home / f"edit-{key}") for key, _ in orders]
+
+    def _write(self, name: str, fit: Fit, manifest: Manifest) -> None:
+        work, file = self.folder / f"unfinished-{name}", self._file(name)
+        state = {key: each.cpu().contiguous() for key, each in fit(Checkpoint(work)).items()}
+        team.by_leader(write_whole)(file, save(state))
+        manifest.add(file)
+        team.by_leader(shutil.rmtree)(work)
 
     def _write_missing(self, rows: Rows, wanted: dict[Path, Order], manifest: Manifest) -> None:
         missing = {

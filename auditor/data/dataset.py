@@ -13,6 +13,7 @@ from auditor.config import Config, Prior, Test, spelling
 from auditor.data.archive import Archive
 from auditor.data.columns import Columns, open_table, read_columns
 from auditor.data.encoding import Array
+from auditor.data.geometry import read_boxes, read_points
 from auditor.data.graph import causal_order
 from auditor.data.images import ImageArray, ImageFiles, Images
 from auditor.data.levels import codes_in
@@ -84,6 +85,9 @@ def load_dataset(
             priors.append(resolve_prior(prior, values))
     with problems.noted():
         source = _images(config, cells, columns, images, thorough)
+        where, points = (values.index, source.sizes), [x for xy in data.landmarks for x in xy]
+        boxes = read_boxes(cells, data.box, *where) if data.box else None
+        landmarks = read_points(cells, points, *where) if points else None
     subjects = pd.factorize(
         keys[data.subject].map(spelling) if data.subject in keys else values.index
     )[0]
@@ -100,16 +104,15 @@ def load_dataset(
             _labels(cells, values[data.label][audited], config.model.classes)
     problems.stop_if_any()
 
-    def side(chosen: Array) -> Rows:
-        numbered = pd.factorize(subjects[chosen])[0]
-        return Rows(values[chosen], config.nodes, numbered, source, np.flatnonzero(chosen), scratch)
-
+    places = np.arange(len(values))
+    rows = Rows(values, config.nodes, subjects, source, places, scratch, boxes, landmarks)
     left_out = dict(columns.left_out)
     if shared := int((~fitting & ~audited).sum()):
         left_out["fitting row of an audited subject"] = shared
     defaults = default_tests(values[config.nodes][fitting], data.label)
     tests = tests or [resolve_test(test, values) for test in defaults]
-    return Dataset(cells, graph, data.label, side(fitting), side(audited), left_out, tests, priors)
+    fitted, tested = rows.only(places[fitting]), rows.only(places[audited])
+    return Dataset(cells, graph, data.label, fitted, tested, left_out, tests, priors)
 
 
 def _images(

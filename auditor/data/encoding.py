@@ -5,6 +5,7 @@ other categorical is binary or categorical.
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,15 @@ class Encoding:
 
     def __call__(self, table: pd.DataFrame) -> Array:
         return np.hstack([np.empty((len(table), 0)), *(self.column(table[n]) for n in self.names)])
+
+    def in_units(self, table: pd.DataFrame) -> Array:
+        """The same columns, from 0 to 1 over the reference rows."""
+        return np.asarray((self(table) - self._range[0]) / self._range[1])
+
+    @cached_property
+    def _range(self) -> tuple[Array, Array]:
+        encoded = self(self.reference)
+        return encoded.min(0), np.where(np.ptp(encoded, axis=0) > 0, np.ptp(encoded, axis=0), 1)
 
     def column(self, values: pd.Series) -> Array:
         numbers = positions(values)[:, None]

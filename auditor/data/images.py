@@ -28,6 +28,7 @@ WORTH_THREADS = 128**2  # pixels; smaller images spend their time in Python
 class Images(Protocol):
     frame: Frame
     digests: list[str]  # of each row's image
+    sizes: Array  # its own height and width
 
     def read(self, rows: Array) -> Tensor:
         """uint8 in the frame, (N, C, H, W)."""
@@ -57,6 +58,7 @@ class ImageArray:
         self.pixels, self.kept = pixels, np.arange(len(pixels)) if kept is None else kept
         _, channels, height, width = pixels.shape
         self.frame = Frame.of([Header(channels == 3, (height, width), None)] * len(self.kept), side)
+        self.sizes = np.tile([height, width], (len(self.kept), 1))
         self.digests = [hashlib.sha256(pixels[row].tobytes()).hexdigest() for row in self.kept]
 
     def read(self, rows: Array) -> Tensor:
@@ -99,6 +101,7 @@ class ImageFiles:
             surveyed = self._each(found, survey)
         problems.stop_if_any()
         self.digests = [digest for _, digest in surveyed]
+        self.sizes = np.array([header.size for header, _ in surveyed])
         self.frame = Frame.of([header for header, _ in surveyed], side)
 
     def read(self, rows: Array) -> Tensor:

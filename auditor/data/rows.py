@@ -1,7 +1,7 @@
 """One side of the split: its attributes, and its images in the frame and as they came."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -28,6 +28,8 @@ class Rows:
     source: Images
     places: Array  # in the source
     scratch: Path | None = None  # a folder for images that are too many for memory
+    boxes: Array | None = None  # (N, 2, 2), as shares of each image; NaN where there is none
+    landmarks: Array | None = None  # (N, points, 2), likewise
 
     def __len__(self) -> int:
         return len(self.places)
@@ -69,8 +71,10 @@ class Rows:
 
     def only(self, rows: Array) -> "Rows":
         subjects = pd.factorize(self.subjects[rows])[0]
-        return replace(
-            self, columns=self.columns.iloc[rows], subjects=subjects, places=self.places[rows]
+        boxes, landmarks = (x if x is None else x[rows] for x in (self.boxes, self.landmarks))
+        columns, places = self.columns.iloc[rows], self.places[rows]
+        return Rows(
+            columns, self.nodes, subjects, self.source, places, self.scratch, boxes, landmarks
         )
 
     def sample(self, count: int, seed: int = 0) -> Array:

@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from auditor.config import spelling
+from auditor.data.candle import read_candle
 from auditor.data.table import Table
 from auditor.errors import InputError, listing, suggestion
 
@@ -26,6 +27,8 @@ def read_table(
     """`expected` headings tell the header from a title above it. `image` names the column of file
     names, where the layout leaves it without a heading."""
     try:
+        if path.is_dir() or path.suffix.lower() == ".zip":
+            return read_candle(path, image)
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"{path} is over the limit of 1 GiB. Keep fewer rows or columns.")
         if path.suffix.lower() in (".xlsx", ".xlsm"):

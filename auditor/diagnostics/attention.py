@@ -46,7 +46,7 @@ def group_maps(rows: Rows, maps: Tensor) -> Iterator[GroupMap]:
             members = (levels == level).to_numpy()
             is_common = level in levels.value_counts().index[:MOST_LEVELS]
             if is_common and len({*rows.clusters[members]}) >= FEWEST_SUBJECTS:
-                mean = _published(maps[members.tolist()].mean(0))
+                mean = published(maps[members.tolist()].mean(0))
                 yield GroupMap(attribute=name, value=level, n=members.sum(), mean=mean)
 
 
@@ -81,9 +81,9 @@ def edit_attention(
         before=before,
         after=after,
         is_drawn=(more.low or 0) > DRAWN * max(area, less.estimate or 0),
-        region=_published(region.mean(0)),
-        real=_published(real.mean(0)),
-        edited=_published(edited.mean(0)),
+        region=published(region.mean(0)),
+        real=published(real.mean(0)),
+        edited=published(edited.mean(0)),
     )
 
 
@@ -96,7 +96,7 @@ def edited_region(real: Tensor, edited: Tensor, size: tuple[int, int]) -> Tensor
     return (change > (REGION * change.amax((1, 2), keepdim=True)).clamp(min=1)).float()
 
 
-def _published(mean: Tensor) -> Grid:
+def published(mean: Tensor) -> Grid:
     scale = min(1, CELLS / max(mean.shape))
     height, width = (max(1, round(side * scale)) for side in mean.shape)
     cells = F.adaptive_avg_pool2d(mean[None], (height, width))[0]

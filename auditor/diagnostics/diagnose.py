@@ -69,14 +69,7 @@ class Diagnostician(ExitStack):
     def _attempt(self, kind: type[P], work: Callable[[], P]) -> P:
         if not self.settings.enabled:
             return kind(reason="the diagnostics were turned off for this audit")
-        try:
-            return work()
-        except Exception as error:
-            cause = str(error) if isinstance(error, InputError) else repr(error)
-            say(f"Warning: a diagnostic did not run: {cause}")
-            if ", row " in cause:  # it names a file, which a report never does
-                cause = "an image could not be read"
-            return kind(reason=f"it stopped with an error: {cause}".rstrip("."))
+        return attempt(kind, work)
 
     @cached_property
     def _study(self) -> Study:
@@ -155,6 +148,17 @@ class Diagnostician(ExitStack):
         return _sized(
             tangles(seen.features.numpy(), attributes, positive, label, self.store.seed), sample
         )
+
+
+def attempt(kind: type[P], work: Callable[[], P]) -> P:
+    try:
+        return work()
+    except Exception as error:
+        cause = str(error) if isinstance(error, InputError) else repr(error)
+        say(f"Warning: a diagnostic did not run: {cause}")
+        if ", row " in cause:  # it names a file, which a report never does
+            cause = "an image could not be read"
+        return kind(reason=f"it stopped with an error: {cause}".rstrip("."))
 
 
 def _sized(part: P, sample: Array) -> P:

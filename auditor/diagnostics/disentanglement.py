@@ -15,6 +15,7 @@ from sklearn.ensemble import GradientBoostingClassifier
 from auditor.data.encoding import Array
 
 HELD_OUT = 0.3
+Chance = Callable[[int, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -100,9 +101,7 @@ def concentration(importance: Array) -> float:
     )
 
 
-def generativeness(
-    latents: Array, sets: Sequence[set[int]], chance: Callable[[int, Array], Array]
-) -> Generativeness:
+def generativeness(latents: Array, sets: Sequence[set[int]], chance: Chance) -> Generativeness:
     """`chance(k, latents)` decodes them, and gives each row's probability of its true factor k."""
     low, high = latents.min(0), latents.max(0)
     farthest, terms = np.where(high - latents >= latents - low, high, low), []

@@ -42,7 +42,7 @@ def _generativeness(study: Study, dials: list[Dial]) -> Iterator[Baselined]:
     real, swept = study.rows.attributes, study.design.swept
 
     def chance(dial: Dial, readings: Readings) -> Array:
-        return _chance(real[dial.name], readings.values[dial.name])[swept]
+        return chance_of_truth(real[dial.name], readings.values[dial.name])[swept]
 
     def alone(read: Dial, moved: Dial) -> Array:
         farthest = study.design.farthest(moved)[swept]
@@ -65,7 +65,7 @@ def _generativeness(study: Study, dials: list[Dial]) -> Iterator[Baselined]:
         yield Baselined(name=name, value=true[key], shuffled=shuffled[key])
 
 
-def _chance(truth: pd.Series, readings: Array) -> Array:
+def chance_of_truth(truth: pd.Series, readings: Array) -> Array:
     """The judge's probability of the true level; for a number, its nearness to the true value."""
     if is_discrete(truth):
         return np.asarray(readings[np.arange(len(truth)), positions(truth)])

@@ -1,19 +1,31 @@
 """A classifier's heat maps on the user's images, by the best method that it allows."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from auditor.classifier.classifier import Classifier
 from auditor.classifier.inside.layer import Layer, NoGradient, Score, find_layer
 from auditor.classifier.outputs import as_logits
 from auditor.config import DiagnosticSettings
 from auditor.data.images import Pictures
-from auditor.diagnostics.gradcam import Method, combine, enlarged, occlusion
+from auditor.diagnostics.gradcam import (
+    AnyMethod,
+    Method,
+    combine,
+    enlarged,
+    integrated_gradients,
+    occlusion,
+)
+from auditor.errors import InputError
 
 LONGEST_SIDE = 64  # of a map
+SUMMED_CELLS = 16  # on each side; single pixels' gradients are mostly noise
 
 
 @dataclass(frozen=True)
@@ -44,19 +56,35 @@ class Saliency:
             return
         # Attention is not piecewise linear, as Grad-CAM++ assumes.
         is_transformer = self.layer.layout == "tokens"
-        self.method = settings.saliency or ("grad-cam" if is_transformer else "grad-cam++")
+        self.gradient_method: Method = "grad-cam" if is_transformer else "grad-cam++"
+        self.method = settings.saliency or self.gradient_method
 
-    def see(self, images: Pictures, classes: list[bool] | None = None) -> Seen:
+    def methods(self, sample: Pictures) -> Iterator[AnyMethod]:
+        """One of each family that the model allows."""
+        if self.layer:
+            yield self.gradient_method
+        yield "occlusion"
+        with suppress(RuntimeError, InputError):  # the pixels have no gradient
+            self.see(sample, method="integrated gradients")
+            yield "integrated gradients"
+
+    def see(
+        self, images: Pictures, classes: list[bool] | None = None, method: AnyMethod | None = None
+    ) -> Seen:
         """The evidence for the marked classes against the rest; by default, the positive ones."""
         score, coarse, features = self._log_odds(classes), list[Tensor](), []
+        method = method or self.method
         for inputs in self.classifier.prepared(images):
             if self.layer:
                 activations, gradients = self.layer.read(inputs, score)
                 features.append(activations.mean((2, 3)))
-            if self.method == "occlusion":
+            if method == "occlusion":
                 coarse += occlusion(self.classifier, inputs, score)
+            elif method == "integrated gradients":
+                parts = integrated_gradients(self.classifier, inputs, score)
+                coarse += F.adaptive_avg_pool2d(parts, SUMMED_CELLS).relu()
             else:
-                coarse += combine(activations, gradients, self.method == "grad-cam++")
+                coarse += combine(activations, gradients, method == "grad-cam++")
         maps = torch.zeros(len(images), *self.size)
         for whole, part, image in zip(maps, coarse, images, strict=True):
             window = whole[self._window(image.shape)]

@@ -6,6 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 from auditor.data.encoding import Array, Encoding, is_discrete, positions
 from auditor.diagnostics.disentanglement import (
+    Chance,
     dci,
     discretise,
     generativeness,
@@ -27,13 +28,13 @@ def tangles(
 ) -> Tangles:
     """`positive` says which rows have a positive label, and `label` is what to call that."""
     features = features[:, features.std(0) > 1e-9].astype(float)
-    codes = {name: _codes(column) for name, column in attributes.items()}
+    codes = {name: factor_codes(column) for name, column in attributes.items()}
     # One that settles the label cannot be told from it.
     is_apart = {
         x: pd.Series(positive).groupby(each).nunique().max() > 1 for x, each in codes.items()
     }
-    names = [name for name in codes if _varies(codes[name]) and is_apart[name]]
-    if len(features) < FEWEST_ROWS or not names or not _varies(positive):
+    names = [name for name in codes if varies(codes[name]) and is_apart[name]]
+    if len(features) < FEWEST_ROWS or not names or not varies(positive):
         return Tangles(reason="the sample has too few rows with each label and attribute")
     if features.shape[1] < 2:
         return Tangles(reason="the layer has fewer than two features that vary")
@@ -41,7 +42,8 @@ def tangles(
     factors = np.column_stack([positive, *(codes[name] for name in names)])
     size = min(SET_SIZE, features.shape[1] // 2)
     (true, sets), (shuffled, chance_sets) = (
-        _scores(features, each, size, seed) for each in (factors, rng.permuted(factors, axis=0))
+        scores_of(features, each, size, seed, _linear_probes(features, each))
+        for each in (factors, rng.permuted(factors, axis=0))
     )
 
     table, standard = attributes[names], (features - features.mean(0)) / features.std(0)
@@ -70,13 +72,9 @@ def tangles(
     )
 
 
-def _scores(
-    features: Array, factors: Array, size: int, seed: int
-) -> tuple[dict[str, float], list[set[int]]]:
-    robustness, parts = irs(features, factors), dci(features, factors, seed)
-    sets = latent_sets(robustness.matrix, size)
+def _linear_probes(features: Array, factors: Array) -> Chance:
+    """Features need no decoder, so a linear probe reads them directly."""
 
-    # Features need no decoder, so a linear probe reads them directly.
     def standard(latents: Array) -> Array:
         return np.asarray((latents - features.mean(0)) / features.std(0))
 
@@ -86,6 +84,15 @@ def _scores(
         chances = probes[factor].predict_proba(standard(latents))
         return np.asarray(chances[factors[:, factor, None] == probes[factor].classes_])
 
+    return chance
+
+
+def scores_of(
+    features: Array, factors: Array, size: int, seed: int, chance: Chance
+) -> tuple[dict[str, float], list[set[int]]]:
+    """UC, CG, IRS and DCI, and each factor's set of `size` features."""
+    robustness, parts = irs(features, factors), dci(features, factors, seed)
+    sets = latent_sets(robustness.matrix, size)
     generated = generativeness(features, sets, chance)
     return {
         "uc": unconfoundedness(sets),
@@ -113,7 +120,7 @@ def _pulls(features: Array, attributes: pd.DataFrame, positive: Array) -> Array:
     return np.array([np.ptp(np.quantile(*each)) for each in zip(parts, ends, strict=True)])
 
 
-def _codes(column: pd.Series) -> Array:
+def factor_codes(column: pd.Series) -> Array:
     """Rare levels join the commonest, since very small groups inflate the scores."""
     codes = positions(column) if is_discrete(column) else discretise(positions(column), BINS)
     codes = np.nan_to_num(codes).astype(int)
@@ -121,5 +128,5 @@ def _codes(column: pd.Series) -> Array:
     return np.where(counts[codes] < SMALLEST_GROUP, counts.argmax(), codes)
 
 
-def _varies(codes: Array) -> bool:
+def varies(codes: Array) -> bool:
     return bool((np.bincount(codes) >= SMALLEST_GROUP).sum() > 1)

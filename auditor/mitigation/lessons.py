@@ -65,6 +65,10 @@ class Lessons:
     weights: Array  # make those independent of the truth
     pairs: list[Pairs]
 
+    @property
+    def training_rows(self) -> Rows:
+        return self.rows.only(np.flatnonzero(~self.is_validation))
+
 
 @contextmanager
 def open_lessons(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -11,20 +12,35 @@ from torch.nn import functional as F
 
 from auditor.classifier.classifier import Classifier
 from auditor.classifier.decisions import Decisions
+from auditor.classifier.inside.layer import Layer
 from auditor.counterfactual.edits import Edits
 from auditor.data.encoding import Array
 from auditor.data.images import Pictures
 from auditor.data.rows import Originals, Rows
+from auditor.extras.concept_head import ConceptHead
 from auditor.mitigation.lessons import Lessons, Pairs
 from auditor.training import row_sampler
 
 TASK_ROWS, PAIRS = 48, 40  # in a step
 STEERING = 40  # how far a steady error of 1 would move the offset or a multiplier in a whole run
 SOFTNESS = 0.5  # of a flip, in log-odds
+CONCEPT_WEIGHT = 0.3
+
+
+@dataclass(frozen=True)
+class Tutoring:
+    """Concepts that learn along with the model, from one of its layers."""
+
+    head: ConceptHead
+    layer: Layer
+    labels: Tensor  # by row of the lessons
 
 
 class Objective(nn.Module):
-    """It holds the model, so that a checkpoint has both their states."""
+    """It holds the model, so that a checkpoint has both their states.
+
+    With `tutoring`, `logits_of` gives the layer's features after the logits.
+    """
 
     def __init__(
         self,
@@ -34,6 +50,7 @@ class Objective(nn.Module):
         penalty: float,
         steps: int,
         rng: torch.Generator,
+        tutoring: Tutoring | None = None,
     ) -> None:
         super().__init__()
         self.model, self.classifier, self.logits_of = (
@@ -42,6 +59,7 @@ class Objective(nn.Module):
             logits_of,
         )
         self.lessons, self.penalty, self.rng = lessons, penalty, rng
+        self.tutoring, self.head = tutoring, tutoring.head if tutoring else None
         self.gain, kept = min(STEERING / steps, 0.3), ~lessons.is_validation
         # Reweighted, the task gains nothing from the shortcut. Otherwise it would pay to tell
         # generated images from real ones, and to go on taking the shortcut on the real ones.
@@ -73,8 +91,14 @@ class Objective(nn.Module):
             images += [
                 _versions(self.lessons.paired, chosen, x) for x in (pairs.first, pairs.second)
             ]
-        task, *sides = self.logits_of(_joined(images)).split([len(part) for part in images])
+        logits, features = self.logits_of(_joined(images)).tensor_split([len(self.offset)], 1)
+        task, *sides = logits.split([len(part) for part in images])
         loss = self._task(task, rows)
+        if self.tutoring:
+            given = self.lessons.rows.images[rows], self.tutoring.labels[rows]
+            loss = loss + CONCEPT_WEIGHT * self.tutoring.head.loss(
+                features[: len(rows)], task, *given
+            )
         for place, ((pairs, _), chosen) in enumerate(zip(self.pairs, drawn, strict=True)):
             first, second = sides[2 * place : 2 * place + 2]
             term = self.penalty * self._difference(pairs, chosen, first, second)

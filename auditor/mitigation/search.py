@@ -50,15 +50,15 @@ def search(
         return validate(student.classifier, lessons, penalty, original.accuracy - settings.budget)
 
     baseline = attempt(0)
-    if settings.method == "reweighting":
+    if settings.method == "reweighting" or not lessons.pairs:
         trials = []
     elif settings.penalty:
         trials = [attempt(settings.penalty)]
     else:
         trials = _climb(attempt)
     allowed = [each for each in trials or [baseline] if each.is_within_budget]
-    chosen = min(allowed, key=_fault, default=None)
-    if chosen and baseline.is_within_budget and _fault(baseline) < _fault(chosen) - CLEARLY:
+    chosen = min(allowed, key=fault, default=None)
+    if chosen and baseline.is_within_budget and fault(baseline) < fault(chosen) - CLEARLY:
         chosen = baseline
     state = states[chosen.penalty or 0] if chosen else None
     return Found((original, baseline, *trials), steps, states[0], chosen, state)
@@ -72,7 +72,7 @@ def _climb(attempt: Callable[[float], Trial]) -> list[Trial]:
         held = [each for each in trials if each.is_within_budget]
         broken = [each.penalty or 0 for each in trials if not each.is_within_budget]
         highest = max((each.penalty or 0 for each in held), default=0)
-        if any(map(_is_enough, held)) or (held and min(held, key=_fault).penalty != highest):
+        if any(map(_is_enough, held)) or (held and min(held, key=fault).penalty != highest):
             break
         if held and broken:
             penalty = float(f"{(highest * min(broken)) ** 0.5:.2g}")
@@ -86,7 +86,7 @@ def _is_enough(trial: Trial) -> bool:
     return all((getattr(trial, figure) or 0) <= most for figure, most in ENOUGH.items())
 
 
-def _fault(trial: Trial) -> float:
+def fault(trial: Trial) -> float:
     """Mostly the bias, of which a few hundred rows say too little to decide alone."""
     others = (trial.flip_rate or 0) + (trial.distance or 0) + 1 - trial.accuracy
     return (trial.bias or 0) + others / 4

@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
 
 from auditor import team
 from auditor.checkpoints import Checkpoint
@@ -15,8 +16,9 @@ from auditor.classifier.outputs import as_logits
 from auditor.data.images import Pictures
 from auditor.device import Device, repeatable
 from auditor.errors import InputError
+from auditor.extras.concepts import pooled
 from auditor.mitigation.lessons import Lessons
-from auditor.mitigation.objective import PAIRS, TASK_ROWS, Objective
+from auditor.mitigation.objective import PAIRS, TASK_ROWS, Objective, Tutoring
 from auditor.training import train
 
 State = dict[str, Tensor]
@@ -42,11 +44,11 @@ class Student:
         )
         for each in trainable:
             each.requires_grad_()
-        with evaluating(self.module):
+        with evaluating(self.module), FlopCounterMode(display=False) as counter:
             logits = self._logits(sample)
         if not logits.requires_grad:
             raise InputError(f"The output of {classifier.name} has no gradient. {CANNOT}")
-        self.operations = max(classifier.operations(sample), 1)
+        self.operations = max(counter.get_total_flops() / len(sample), 1)
         self.layout = self._fastest_layout(sample)
 
     def steps(self, effort: float) -> int:
@@ -65,7 +67,14 @@ class Student:
         self.classifier.cast_understudy(self.sample, self.device)
 
     def fine_tune(
-        self, lessons: Lessons, penalty: float, *, steps: int, seed: int, checkpoint: Checkpoint
+        self,
+        lessons: Lessons,
+        penalty: float,
+        *,
+        steps: int,
+        seed: int,
+        checkpoint: Checkpoint,
+        tutoring: Tutoring | None = None,
     ) -> State:
         """From the original's weights, with the task loss plus `penalty` times the pairs'."""
         self._load(self.original)
@@ -75,9 +84,9 @@ class Student:
 
         def logits_of(images: Pictures) -> Tensor:
             with self.device.autocast():
-                return team.across(lambda part: self._logits(images[part]), len(images))
+                return team.across(lambda part: self._logits(images[part], tutoring), len(images))
 
-        objective = Objective(self.classifier, logits_of, lessons, penalty, steps, rng)
+        objective = Objective(self.classifier, logits_of, lessons, penalty, steps, rng, tutoring)
         with evaluating(self.module), repeatable(seed):
             train(
                 objective,
@@ -99,12 +108,20 @@ class Student:
             tensor.data = tensor.data.to(precision).contiguous()
         self.module.load_state_dict(state, strict=False)
 
-    def _logits(self, images: Pictures) -> Tensor:
+    def _logits(self, images: Pictures, tutoring: Tutoring | None = None) -> Tensor:
         batches = list(self.classifier.prepared(images))
         if len({batch.shape[1:] for batch in batches}) == 1:
             batches = [torch.cat(batches)]
-        outputs = torch.cat([self.classifier.forward(batch) for batch in batches])
-        return as_logits(outputs.float(), self.classifier.settings)
+
+        def forward(batch: Tensor) -> Tensor:
+            if not tutoring:
+                return as_logits(self.classifier.forward(batch).float(), self.classifier.settings)
+            maps, outputs = tutoring.layer.watch(batch)
+            return torch.cat(
+                [as_logits(outputs.float(), self.classifier.settings), pooled(maps)], 1
+            )
+
+        return torch.cat([forward(batch) for batch in batches])
 
     def _fastest_layout(self, sample: Pictures) -> torch.memory_format:
         """Channels last, unless the model's code depends on the usual layout."""

@@ -1,6 +1,8 @@
 """Choosing the pictures for the annex, and for one person's explanation."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 import torch
@@ -13,13 +15,22 @@ from auditor.diagnostics.attention import see_rows
 from auditor.diagnostics.diagnose import Diagnostician
 from auditor.diagnostics.individual import Explained
 from auditor.report.pictures import picture_of
-from auditor.results import Annex, Gallery, Picture
+from auditor.results import Annex, Gallery, Picture, Strip
 
 PAIRS, PORTRAITS = 10, 8
 
 
+@dataclass(frozen=True)
+class Shown:
+    title: str
+    rows: Array  # audited
+    heats: Sequence[Array] = ()
+
+
 def make_annex(
-    source: Diagnostician, cases: Sequence[tuple[Test, Edits | None, Decisions]]
+    source: Diagnostician,
+    cases: Sequence[tuple[Test, Edits | None, Decisions]],
+    shown: Sequence[Shown],
 ) -> Annex:
     galleries = [_gallery(source, test, edits, after) for test, edits, after in cases if edits]
     effects, audited, portraits = source.by_image, source.audited, {}
@@ -27,7 +38,8 @@ def make_annex(
         place = audited.columns.index.get_loc(row)
         portraits[row] = _picture(source, audited.images[place], source.before, place)
     by_row = {} if effects is None else effects.round(4).to_dict()
-    return Annex(galleries=tuple(galleries), effects=by_row, portraits=portraits)
+    strips = tuple(_strip(source, each) for each in shown)
+    return Annex(galleries=tuple(galleries), effects=by_row, portraits=portraits, strips=strips)
 
 
 def pictures_of(found: Explained) -> tuple[Picture, list[Picture]]:
@@ -62,6 +74,14 @@ def _gallery(source: Diagnostician, test: Test, edits: Edits, after: Decisions) 
     return Gallery(
         test=test.name, typical=tuple(map(pair, typical)), strongest=tuple(map(pair, strongest))
     )
+
+
+def _strip(source: Diagnostician, shown: Shown) -> Strip:
+    pictures = (
+        _picture(source, source.audited.images[int(row)], source.before, row, False, heat)
+        for row, heat in zip_longest(shown.rows, shown.heats)
+    )
+    return Strip(title=shown.title, pictures=tuple(pictures))
 
 
 def _picture(

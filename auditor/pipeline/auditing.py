@@ -1,5 +1,7 @@
 """The audit, from top to bottom."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -14,6 +16,8 @@ from auditor.classifier.classifier import Classifier
 from auditor.classifier.formats.factory import AnyModel
 from auditor.classifier.vetting import doubts_about_accuracy
 from auditor.config import Config, ConfigSource, load_config
+from auditor.config.sections import Extra
+from auditor.config.writing import with_extras
 from auditor.counterfactual.abduction import Generator
 from auditor.counterfactual.store import Store
 from auditor.diagnostics.diagnose import Diagnostician
@@ -25,6 +29,7 @@ from auditor.pipeline.context import (
     suspect_flips,
     warnings_about,
 )
+from auditor.pipeline.extras import contradictions, run_extras
 from auditor.pipeline.opening import Pixels, open_classifier, open_store
 from auditor.pipeline.reporting import Folder, staging
 from auditor.progress import say, track
@@ -46,14 +51,15 @@ def audit(
     generator: Generator | None = None,
     cache: Folder | None = None,
     pictures: bool = False,
+    extras: Sequence[Extra] = (),
     overwrite: bool = False,
 ) -> Results:
     """Audit a classifier, fitting what is missing, and write the results and report to `out`.
 
     `model`, `table`, `images` (uint8, one per row of the table) and `generator` each stand in for
-    what the config names.
+    what the config names. `extras` add to its further methods.
     """
-    config = load_config(config)
+    config = with_extras(load_config(config), extras)
     with staging(out if team.leads() else None, REPORTED, overwrite) as staged:
         store = open_store(config, table, images, cache, generator)
         results, annex = run_audit(
@@ -78,7 +84,7 @@ def run_audit(
     dataset, audited, tests = store.dataset, store.dataset.audited, store.dataset.tests
     settings, classes = classifier.settings, classifier.classes
     labels, before = dataset.labels(audited, settings.classes), decide_real(classifier, audited)
-    for doubt in doubts_about_accuracy(before, labels, settings):
+    for doubt in (doubts := [*doubts_about_accuracy(before, labels, settings)]):
         say(f"Warning: {doubt}")  # now, so that the user need not wait for the fit
 
     mitigation = retraining_of(classifier)
@@ -93,7 +99,8 @@ def run_audit(
             for case in track(cases, "Measuring")
         ]
         diagnostics = diagnostician.diagnose(all_edits)
-        annex = make_annex(diagnostician, cases) if pictures else None
+        extras, shown = run_extras(config, diagnostician, assessor, findings, mitigation)
+        annex = make_annex(diagnostician, cases, shown) if pictures else None
 
     everyone = np.ones(len(audited), bool)
     controls = [
@@ -104,7 +111,7 @@ def run_audit(
     missing = missing_edges(dataset.graph, dataset.fitting.attributes, dataset.fitting.subjects)
     results = Results(
         verdict=overall_verdict(findings),
-        warnings=tuple(warnings_about(dataset, settings, before, labels, missing)),
+        warnings=(*doubts, *contradictions(extras), *warnings_about(dataset, missing)),
         tests=tuple(findings),
         controls=tuple(controls),
         overall=groups.overall(),
@@ -112,6 +119,7 @@ def run_audit(
         judge=tuple(assessor.inspector.judge_errors()),
         missing_edges=tuple(missing),
         diagnostics=diagnostics,
+        extras=extras,
         mitigation=mitigation,
         data=data_summary(config, dataset),
         model=ModelSummary(

@@ -5,27 +5,17 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 
 from auditor.classifier.classifier import Classifier
-from auditor.classifier.decisions import Decisions
-from auditor.classifier.vetting import doubts_about_accuracy
-from auditor.config import Config, Model
+from auditor.config import Config
 from auditor.counterfactual.store import Store
 from auditor.data.dataset import Dataset
 from auditor.data.doubts import doubts_about
-from auditor.data.encoding import Array
 from auditor.data.graph import causal_order
 from auditor.errors import InputError, listing
 from auditor.files import digest, file_digest
 from auditor.results import DataSummary, MissingEdge, Node, Provenance, Results, Retraining
 
 
-def warnings_about(
-    dataset: Dataset,
-    settings: Model,
-    decisions: Decisions,
-    labels: Array | None,
-    missing: list[MissingEdge],
-) -> Iterator[str]:
-    yield from doubts_about_accuracy(decisions, labels, settings)
+def warnings_about(dataset: Dataset, missing: list[MissingEdge]) -> Iterator[str]:
     yield from doubts_about(dataset, names_rows=False)
     if missing:
         pairs = listing((" with ".join(edge.attributes) for edge in missing), 3)

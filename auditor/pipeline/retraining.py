@@ -17,11 +17,14 @@ from auditor.checkpoints import Checkpoint
 from auditor.classifier.classifier import Classifier
 from auditor.classifier.vetting import SAMPLE
 from auditor.config import Config, ConfigSource, Test, load_config
-from auditor.config.writing import config_text, with_entries
+from auditor.config.sections import Extra
+from auditor.config.writing import config_text, with_entries, with_extras
 from auditor.counterfactual.abduction import Generator
 from auditor.counterfactual.store import Store
 from auditor.errors import InputError
+from auditor.extras import concepts
 from auditor.files import digest, scratch
+from auditor.mitigation.ante_hoc import train_jointly
 from auditor.mitigation.lessons import Lessons, open_lessons
 from auditor.mitigation.search import Found, search
 from auditor.mitigation.student import Student
@@ -42,6 +45,7 @@ def retrain(
     budget: float | None = None,
     method: Literal["counterfactuals", "reweighting"] | None = None,
     fresh_generator: bool = False,
+    extras: Sequence[Extra] = (),
     model: nn.Module | None = None,
     table: pd.DataFrame | None = None,
     images: Pixels | None = None,
@@ -54,7 +58,9 @@ def retrain(
     `out` gets the model, an audit.toml for it, and the before/after report. With
     `fresh_generator`, both audits use a second generator, which takes the time of a fit.
     """
-    config = with_entries(load_config(config), retrain={"budget": budget, "method": method})
+    config = with_entries(
+        with_extras(load_config(config), extras), retrain={"budget": budget, "method": method}
+    )
     _refuse_replacing_inputs(config, Path(out))
     with staging(out, RETRAINED, overwrite) if team.leads() else scratch(None) as staged:
         assert staged
@@ -63,18 +69,22 @@ def retrain(
         original = open_classifier(config, store, model)
         twin = open_classifier(config, store, copy.deepcopy(model))
         student = Student(twin, store.device, store.dataset.audited.some_images(SAMPLE))
+        use = config.extras.use
+        conceiver = concepts.Conceiver(twin, store.dataset, config) if "concepts" in use else None
         successor = with_entries(config, generator={"seed": (store.seed + 1) % 2**31})
         second = Store(store.root, store.dataset, successor, store.device)
 
         def audited(classifier: Classifier, trained_against: Results | None = None) -> Results:
             # Only the distances from priors need the diagnostics.
-            brief = with_entries(config, diagnostics={"enabled": bool(config.priors)})
+            diagnostics = {"enabled": bool(config.priors)}
+            opinion = {"use": ["vae"] * ("vae" in use and classifier is not twin)}
+            brief = with_entries(config, diagnostics=diagnostics, extras=opinion)
             referee, suspect = (second, None) if fresh_generator else (store, trained_against)
             return run_audit(brief, classifier, referee, trained_against=suspect)[0]
 
         before = audited(original)
         _save(before, staged / "before")
-        covered = named or _failing(before, store)
+        covered = named or _failing(before, store, bool(conceiver))
         key = digest(original.digest, *(x.model_dump(mode="json") for x in (config, *covered)))
         with (
             open_lessons(store, config, original, covered) as lessons,
@@ -86,6 +96,16 @@ def retrain(
                 student.take(found.baseline)
                 baseline = audited(twin)
                 student.take(found.state)
+                if conceiver:
+                    joint = train_jointly(
+                        student, conceiver, lessons, found, config.retrain, Checkpoint(work)
+                    )
+                    student.take(joint.state if joint.is_kept else found.state)
+                    head = joint.head if joint.is_kept else conceiver.head(None)[0]
+                    if joint.is_kept:
+                        head.save(staged / concepts.FILE)
+                    read = conceiver.read(head, joint.is_kept)[0]
+                    record = record.model_copy(update={"joint": joint.trial, "concepts": read})
                 entries = twin.network.saved_in(staged)
                 # Loaded as its users will load it, which proves that it is a replacement.
                 in_memory = None if model is None else student.module
@@ -95,6 +115,10 @@ def retrain(
                     "comparison": compare_results(before, after),
                     "baseline": compare_results(before, baseline),
                     "balanced": _balanced(store, lessons, original, retrained),
+                    "second_opinions": tuple(
+                        x.extras.second_opinion for x in (before, after) if x.extras
+                    )
+                    or None,
                 }
                 record = record.model_copy(update=outcome)
                 _save(after.model_copy(update={"mitigation": record}), staged / "after")
@@ -149,7 +173,7 @@ def _refuse_replacing_inputs(config: Config, out: Path) -> None:
             )
 
 
-def _failing(before: Results, store: Store) -> list[Test]:
+def _failing(before: Results, store: Store, has_concepts: bool) -> list[Test]:
     """An effect that is accepted, or that a prior shapes, is not to be removed."""
     shaped = {prior.attribute for prior in store.dataset.priors if prior.shape != "none"}
     failing = [
@@ -157,7 +181,7 @@ def _failing(before: Results, store: Store) -> list[Test]:
         for test, result in zip(store.dataset.tests, before.tests, strict=True)
         if result.verdict == "fail" and not test.accepted and not shaped & {*test.acted_on}
     ]
-    if not failing and not store.dataset.priors:
+    if not failing and not store.dataset.priors and not has_concepts:
         raise InputError(
             "No test fails, so there is nothing to retrain against. Name one as --test."
         )

@@ -1,11 +1,18 @@
 """The diagnostics in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from auditor.errors import listing
 from auditor.results import Change, Diagnostics, Estimate, Explanation, Mediation
 
-METHODS = {"grad-cam++": "Grad-CAM++", "grad-cam": "Grad-CAM", "occlusion": "occlusion"}
+METHODS = {
+    "grad-cam++": "Grad-CAM++",
+    "grad-cam": "Grad-CAM",
+    "occlusion": "occlusion",
+    "integrated gradients": "integrated gradients",
+    "ensemble": "the joined map",
+    "chance": "a random order",
+}
 SCORES = {
     "uc": ("UC", "Each factor has features of its own"),
     "cg": ("CG", "The gap between the next two"),
@@ -23,6 +30,7 @@ TRUST = {
     "unseen": "The images do not show it, so it could not be tried.",
 }
 NOTABLE = 0.03  # of the score; a smaller path is not worth a sentence
+NOTICEABLE = 0.005  # of a deletion score
 
 
 def summary(diagnostics: Diagnostics) -> Iterator[str]:
@@ -66,6 +74,18 @@ def route(path: Mediation) -> str:
         return f"The model reacts to {name} mostly through {_joined(ways[:2] or ranked[:1])}."
     partly = f", and partly through {_joined(ways)}" if ways else ""
     return f"The model reacts to {name} mostly directly{partly}."
+
+
+def ensemble_reading(deletion: Mapping[str, float]) -> str:
+    own, chance = deletion["ensemble"], deletion["chance"]
+    best = min(deletion.keys() - {"ensemble", "chance"}, key=lambda name: (deletion[name], name))
+    if own > chance - NOTICEABLE:
+        return "Here the joined map does no better than a random order, so do not rely on it."
+    if abs(own - deletion[best]) < NOTICEABLE:
+        return f"Here the joined map does as well as the best of its parts, {METHODS[best]}."
+    if own < deletion[best]:
+        return "Here the joined map does better than each of its parts."
+    return f"Here {METHODS[best]} alone does better than the joined map."
 
 
 def decisive(explanation: Explanation) -> list[int]:

@@ -14,7 +14,7 @@ ANNEXED = ("pictures.json", "pictures.html", "pictures.pdf", "pictures.csv")
 REPORTED = ("results.json", *RENDERED, *ANNEXED)
 RETRAINED = (
     *("retraining.json", "report.html", "report.pdf", "audit.toml", "before", "after"),
-    *("model.safetensors", "model.pt2", "model.pt", "model"),
+    *("model.safetensors", "model.pt2", "model.pt", "model", "concepts.safetensors"),
 )
 EXPLAINED = ("explanation.json", "explanation.html", "explanation.pdf")
 COMPARED = ("comparison.html", "comparison.pdf")

@@ -8,6 +8,7 @@ from auditor.report.figures import Axis
 from auditor.results import (
     Check,
     Comparison,
+    Effect,
     Estimate,
     Group,
     GroupMetrics,
@@ -56,6 +57,16 @@ def path_figures(paths: Iterable[Mediation]) -> list[Estimate]:
             *path.through.values(),
         )
     ]
+
+
+def by_generator(results: Results, path: Mediation) -> Mediation | Effect | None:
+    """The generator's figures for the same change, if the diagnostics have them."""
+    found = results.diagnostics
+    known: list[Mediation | Effect] = (
+        [*found.mediation.paths, *found.effects.attributes] if found else []
+    )
+    key = path.attribute, path.source, path.target
+    return next((x for x in known if (x.attribute, x.source, x.target) == key), None)
 
 
 def worst_first(tests: Sequence[TestResult]) -> list[tuple[int, TestResult]]:

@@ -1,6 +1,6 @@
 """Frozen result types. They are the JSON files, and all that a report reads."""
 
-from auditor.results.annex import Annex, Gallery, Picture, Png
+from auditor.results.annex import Annex, Gallery, Picture, Png, Strip
 from auditor.results.audit import (
     Check,
     ClassFlip,
@@ -43,6 +43,15 @@ from auditor.results.diagnostics import (
     Tangles,
 )
 from auditor.results.explanation import Change, Explanation
+from auditor.results.extras import (
+    CanonicalMaps,
+    Concept,
+    Concepts,
+    Extras,
+    Opinion,
+    SecondOpinion,
+    StandIn,
+)
 from auditor.results.mitigation import (
     Comparison,
     FigurePair,
@@ -57,10 +66,13 @@ __all__ = [
     "Annex",
     "Attention",
     "Baselined",
+    "CanonicalMaps",
     "Change",
     "Check",
     "ClassFlip",
     "Comparison",
+    "Concept",
+    "Concepts",
     "Contrast",
     "Control",
     "DataSummary",
@@ -74,6 +86,7 @@ __all__ = [
     "Effects",
     "Estimate",
     "Explanation",
+    "Extras",
     "FigurePair",
     "Flips",
     "Gallery",
@@ -88,6 +101,7 @@ __all__ = [
     "MissingEdge",
     "ModelSummary",
     "Node",
+    "Opinion",
     "Part",
     "Picture",
     "Png",
@@ -99,8 +113,11 @@ __all__ = [
     "Record",
     "Results",
     "Retraining",
+    "SecondOpinion",
     "Side",
+    "StandIn",
     "Standing",
+    "Strip",
     "Tangle",
     "Tangles",
     "TestPair",

@@ -25,8 +25,16 @@ class Gallery(Record, frozen=True):
     strongest: tuple[tuple[Picture, Picture], ...]
 
 
+class Strip(Record, frozen=True):
+    """Real images."""
+
+    title: str
+    pictures: tuple[Picture, ...]
+
+
 class Annex(Document, frozen=True):
     format: Literal[1] = 1
     galleries: tuple[Gallery, ...]
     effects: dict[str, dict[int, float]]  # by attribute, and by row of the table
     portraits: dict[int, Picture]  # of a few of those rows
+    strips: tuple[Strip, ...] = ()

@@ -4,6 +4,7 @@ from typing import Literal
 
 from auditor.results.base import Document, Estimate, Record, Verdict
 from auditor.results.diagnostics import Diagnostics
+from auditor.results.extras import Extras
 from auditor.results.mitigation import Retraining
 
 
@@ -140,6 +141,7 @@ class Results(Document, frozen=True):
     judge: tuple[ProbeError, ...]
     missing_edges: tuple[MissingEdge, ...]
     diagnostics: Diagnostics | None = None
+    extras: Extras | None = None
     mitigation: Retraining | None = None
     data: DataSummary
     model: ModelSummary

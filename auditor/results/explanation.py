@@ -34,3 +34,7 @@ class Explanation(Document, frozen=True):
     declarations: dict[str, str] = {}
     map_method: str | None
     map_note: str | None
+    deletion: dict[str, float] = {}  # by map, where several were joined; lower is better
+    concepts: dict[str, float] = {}  # what each adds to the log-odds of the decision
+    is_ante_hoc: bool = False  # those were trained together with the model
+    is_repeated: bool | None = None  # their surrogate makes the same decision

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from auditor.results.base import Document, Estimate, Record, Verdict
+from auditor.results.extras import Concepts, SecondOpinion
 
 
 class Standing(Record, frozen=True):
@@ -81,5 +82,8 @@ class Retraining(Document, frozen=True):
     comparison: Comparison | None = None
     baseline: Comparison | None = None  # of the original with reweighting alone
     balanced: tuple[FigurePair, ...] = ()  # accuracy on the audited rows, reweighted
+    second_opinions: tuple[SecondOpinion, SecondOpinion] | None = None  # before and after
+    joint: Trial | None = None  # the chosen trial again, trained together with concepts
+    concepts: Concepts | None = None
     hashes: dict[str, str]
     versions: dict[str, str]

@@ -22,7 +22,7 @@ def test_rechecking_restores_every_decision_at_a_small_cost(seed, classes, thres
     logits = 3 * rng.normal(size=(3000, classes))
     exact, rough = softmax(logits, 1), softmax(logits + 0.01 * rng.normal(size=logits.shape), 1)
     asked = []
-    found = rechecked(rough, lambda rows: asked.extend(rows) or exact[rows], 0, model)
+    found = rechecked(rough, lambda rows: asked.extend(rows) or exact[rows], np.zeros(1), model)
     assert (Decisions.of(found, model).predicted == Decisions.of(exact, model).predicted).all()
     assert len(asked) == len({*asked}) < 0.25 * len(exact)
 

@@ -55,6 +55,18 @@ class Layer:
         activations, gradients = (self._as_maps(each.float().cpu(), inputs) for each in both)
         return activations, gradients
 
+    def watch(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Activations and outputs of a torch network, for training on both."""
+        runner, tap = self.runner, self.tap
+        assert isinstance(tap, TorchTap)
+
+        def forward(batch: Tensor) -> tuple[Tensor, Tensor]:
+            activation, returned = tap.watch(runner.placed(batch), self.site)
+            return activation, chosen_outputs(returned, len(batch), runner.network, runner.head)
+
+        activations, outputs = in_batches_of(runner.network.batch, forward, inputs)
+        return self._as_maps(activations, inputs), outputs
+
     def _as_maps(self, values: Tensor, inputs: Tensor) -> Tensor:
         if self.layout == "tokens":
             rows, columns = _grid(values.shape[1], inputs) or (0, 0)

@@ -61,6 +61,18 @@ class TorchTap:
             returned = self._walk(inputs, cut)
         return kept[0], returned
 
+    def watch(self, inputs: Tensor, site: Site) -> tuple[Tensor, Any]:
+        """As `run`, with gradients that reach all the weights."""
+        kept = []
+
+        def keep(here: Site, value: Tensor) -> Tensor:
+            if here.key == site.key:
+                kept.append(value.clone())
+            return value
+
+        returned = self._walk(inputs, keep)
+        return kept[0], returned
+
     def _walk(self, inputs: Tensor, visit: Visit) -> Any:
         if isinstance(self.module, fx.GraphModule):
             return _Walker(self.module, visit).run(inputs)

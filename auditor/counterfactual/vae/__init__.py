@@ -1,0 +1,1 @@
+"""A second generator, which shares nothing with the flows."""

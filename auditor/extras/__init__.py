@@ -1,0 +1,1 @@
+"""Further methods, which run only when they are asked for and decide no verdict."""

@@ -1,0 +1,56 @@
+"""What the further methods add to one person's explanation."""
+
+from dataclasses import replace
+
+import torch
+
+from auditor.classifier.classifier import Classifier
+from auditor.classifier.decisions import Decisions
+from auditor.config import Config
+from auditor.data.dataset import Dataset
+from auditor.data.person import Person
+from auditor.diagnostics.individual import Explained
+from auditor.diagnostics.saliency import Saliency
+from auditor.extras.concepts import Conceiver
+from auditor.extras.ensemble import ensemble
+from auditor.results import Retraining
+
+ALONE = "The maps could not be joined, since fewer than two methods give one for this image."
+
+
+def with_ensemble(
+    found: Explained, person: Person, classifier: Classifier, dataset: Dataset, config: Config
+) -> Explained:
+    frame, chosen = (
+        dataset.audited.source.frame,
+        classifier.classes.index(found.explanation.decision),
+    )
+    saliency = Saliency(classifier, [person.image], frame.shape, config.diagnostics)
+    if not (joined := ensemble(saliency, frame, person.image, chosen)):
+        return _told(found, map_note=ALONE)
+    heat = (joined.heat - joined.heat.min()).numpy()
+    found = replace(found, heat=heat / max(heat.max(), 1e-30))
+    return _told(found, map_method="ensemble", map_note=None, deletion=joined.deletion)
+
+
+def with_concepts(
+    found: Explained, person: Person, conceiver: Conceiver, record: Retraining | None
+) -> Explained:
+    (head, is_ante_hoc), classifier = conceiver.head(record), conceiver.classifier
+    features = conceiver.features([person.image])
+    marked = [each == found.explanation.decision for each in classifier.classes]
+    parts = zip(
+        head.names, conceiver.contributions(head, features, marked)[0].tolist(), strict=True
+    )
+    with torch.no_grad():
+        chances = head.surrogate(head(features)).softmax(1).numpy()
+    return _told(
+        found,
+        concepts=dict(sorted(parts, key=lambda part: -abs(part[1]))),
+        is_ante_hoc=is_ante_hoc,
+        is_repeated=marked[Decisions.of(chances, classifier.settings).predicted[0]],
+    )
+
+
+def _told(found: Explained, **entries: object) -> Explained:
+    return replace(found, explanation=found.explanation.model_copy(update=entries))
