@@ -260,13 +260,6 @@ def test_released_results_open_whole(sample):
     assert auditor.Results.load(sample).model_dump(mode="json", exclude_unset=True) == stored
 
 
-def adams_bashforth(times, states, slopes):
-    step, slope = times[-1] - times[-2], slopes[-1]
-    if len(slopes) > 1 and times[-1] < 1:
-        slope = slopes[-2].lerp(slope, 1 + 0.5 * step / (times[-2] - times[-3]))
-    return states[-1] + step * slope
-
-
 @pytest.mark.parametrize("sample", sorted(RELEASED.glob("store-*.zip")), ids=lambda x: x.name)
 def test_a_released_config_and_store_open_whole(sample, tmp_path, monkeypatch):
     zipfile.ZipFile(sample).extractall(tmp_path)
@@ -286,7 +279,7 @@ def test_a_released_config_and_store_open_whole(sample, tmp_path, monkeypatch):
     stored = np.load(file).astype(int)
     file.unlink()
     # With the solver that made them, the stored networks must give the same edits again.
-    monkeypatch.setattr(flow, "_advance", adams_bashforth)
+    monkeypatch.setattr(flow, "_step_on", flow._step_back)
     monkeypatch.setattr(
         flow.Flow, "stops", property(lambda own: own.taught, lambda *_: None), False
     )

@@ -1,12 +1,12 @@
 """Conditional flow matching (Lipman et al., 2023): run backwards to abduct, forwards to predict."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 import torch
+from scipy import special
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -91,7 +91,7 @@ class Flow:
         for index, time in enumerate(self.stops):
             velocity = self._velocity(states[index] + changes[-1], time, attributes, context)
             drifts.append(velocity - velocities[index])
-            changes.append(_advance(times[: index + 2], changes, drifts))
+            changes.append(_step_on(times[: index + 2], changes, drifts))
         # What is finer than the last stop belongs to the old content, and goes where that does.
         rendered, change = states[-1] + (1 - self.stops[-1]) * velocities[-1], changes[-1]
         replaced = F.max_pool2d(change.square().mean(1, keepdim=True), 3, 1, 1).sqrt() / REPLACED
@@ -105,7 +105,7 @@ class Flow:
         for index, time in enumerate(times):
             velocities.append(self._velocity(states[-1], time, real.attributes, real.context))
             if index + 1 < len(times):
-                states.append(_advance(times[: index + 2], states, velocities))
+                states.append(_step_back(times[: index + 2], states, velocities))
         return torch.stack(states[::-1]), torch.stack(velocities[::-1])
 
     @torch.no_grad()
@@ -121,17 +121,21 @@ def stops_between(lowest: float, highest: float, count: int) -> tuple[float, ...
     return (0.0, *(ratios / (1 + ratios)).tolist())
 
 
-def _advance(times: tuple[float, ...], states: list[Tensor], slopes: list[Tensor]) -> Tensor:
-    """The state at the last of the times, from those before it: DPM-Solver++ (Lu et al., 2022).
+def _step_back(times: tuple[float, ...], states: list[Tensor], slopes: list[Tensor]) -> Tensor:
+    """The state at the last of the times, from those before it, by Adams-Bashforth."""
+    step, slope = times[-1] - times[-2], slopes[-1]
+    if len(slopes) > 1 and times[-1] < 1:
+        slope = slopes[-2].lerp(slope, 1 + 0.5 * step / (times[-2] - times[-3]))
+    return torch.add(states[-1], slope, alpha=step)
 
-    It extrapolates the guess of the clean image, which changes far more slowly than the state.
-    """
+
+def _step_on(times: tuple[float, ...], states: list[Tensor], slopes: list[Tensor]) -> Tensor:
+    """The same forwards, where the guess of the clean image changes far more slowly than the
+    slope. So that is what is extrapolated, as in DPM-Solver++ (Lu et al., 2022)."""
     now, then = times[-2:]
     straight = torch.add(states[-1], slopes[-1], alpha=then - now)
-    if len(slopes) == 1 or {0, 1} & {*times[-3:]}:
+    if {0, 1} & {*times[-3:]}:
         return straight
-    earlier = times[-3]
-    first, second, third = (math.log(time / (1 - time)) for time in times[-3:])
-    trend = states[-1] + (1 - now) * slopes[-1] - states[-2] - (1 - earlier) * slopes[-2]
-    weight = 0.5 * (third - second) / (second - first) * (then - now) / (1 - now)
-    return straight.add_(trend, alpha=weight)
+    before, ahead = np.diff(special.logit(times[-3:]))
+    trend = states[-1] + (1 - now) * slopes[-1] - states[-2] - (1 - times[-3]) * slopes[-2]
+    return straight.add_(trend, alpha=then * (ahead + np.expm1(-ahead)) / before)

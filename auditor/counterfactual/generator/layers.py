@@ -89,7 +89,9 @@ class Scene(Layer):
         network = Velocity(Shape(channels, 0, len(encoding.owners), patch, wider, grid))
         # The larger the image, the more noise it takes to hide an attribute.
         taught = stops_between(2 / side, 30, 11)
-        stops = stops_between(6 / side, *((25, 6) if side <= SMALL_SIDE else (12, 5)))
+        stops = (
+            stops_between(4 / side, 20, 6) if side <= SMALL_SIDE else stops_between(9 / side, 20, 5)
+        )
         super().__init__(Flow(network, taught, stops, device), encoding, footprints)
         self.shrink = scale.shrink
 
