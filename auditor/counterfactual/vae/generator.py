@@ -1,8 +1,7 @@
-"""The Factor-VAE as a generator: an edit moves the latents that were taught its attributes."""
+"""The Factor-VAE as a generator: an edit moves the latents as its attributes do in real images."""
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
@@ -36,7 +35,7 @@ class VaeGenerator(nn.Module):
         self.taught = len(self.encoding.owners)
         with repeatable(seed):
             self.network = FactorVae(rows.shape[0], self.side, self.taught)
-        self.slopes = nn.Buffer(torch.zeros(self.taught))  # of each taught latent on its attribute
+        self.slopes = nn.Buffer(torch.zeros(self.taught, self.taught + FREE_LATENTS))
         self.to(device.name, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def fit(
@@ -74,7 +73,7 @@ class VaeGenerator(nn.Module):
             train(
                 self.network,
                 loss,
-                steps=max(10, round(effort * 30 * min(len(rows), 25_000) ** 0.5)),
+                steps=max(10, round(effort * 20 * min(len(rows), 25_000) ** 0.5)),
                 device=self.device,
                 title="Fitting the Factor-VAE",
                 rng=rng,
@@ -88,8 +87,8 @@ class VaeGenerator(nn.Module):
             return Code(self.network.encode(self._squared(images))[0].cpu(), attributes)
 
     def predict(self, latents: Code, attributes: pd.DataFrame) -> Tensor:
-        moves = self.slopes.cpu() * (self._labels(attributes) - self._labels(latents.attributes))
-        return self.decode(latents.latents + F.pad(moves, (0, FREE_LATENTS)))
+        change = self._labels(attributes) - self._labels(latents.attributes)
+        return self.decode(latents.latents + change @ self.slopes.cpu())
 
     @torch.no_grad()
     def decode(self, latents: Tensor) -> Tensor:
@@ -104,13 +103,11 @@ class VaeGenerator(nn.Module):
         )
 
     def _calibrate(self, sample: Array) -> None:
-        """With the other attributes held equal, so that a mere correlation adds nothing."""
+        """How the latents of real images differ with each attribute, the others held equal. Some
+        of an attribute always ends up in latents that were not taught it."""
         rows = self.rows.only(sample)
-        labels, latents = self._labels(rows.attributes), self.latents_of(rows)[:, : self.taught]
-        for place, owner in enumerate(self.encoding.owners):
-            others = labels[:, torch.from_numpy(self.encoding.owners != owner)]
-            design = np.column_stack([labels[:, place], others, np.ones(len(rows))])
-            self.slopes[place] = float(np.linalg.lstsq(design, latents[:, place], rcond=1e-6)[0][0])
+        labels, latents = self._labels(rows.attributes), self.latents_of(rows)
+        self.slopes.copy_(torch.linalg.pinv(labels - labels.mean(0), rtol=1e-3) @ latents)
 
     def _labels(self, attributes: pd.DataFrame) -> Tensor:
         return torch.from_numpy(self.encoding.in_units(attributes)).float()

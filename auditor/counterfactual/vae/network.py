@@ -63,7 +63,7 @@ class Decoder(nn.Module):
 
     def forward(self, latents: Tensor) -> Tensor:
         maps = self.spread(self.entry(latents)).view(len(latents), 4, 4, -1).permute(0, 3, 1, 2)
-        return F.pixel_shuffle(self.exit(self.body(maps)).float().contiguous(), 2)
+        return F.pixel_shuffle(self.exit(self.body(maps)), 2).float()
 
 
 def box_error(images: Tensor, rendered: Tensor, masks: Tensor) -> Tensor:
@@ -87,6 +87,7 @@ def losses_by_row(
     box_weight: float,
 ) -> tuple[Tensor, Tensor]:
     """With the latents that were drawn. `labels` are from 0 to 1, or NaN where they are hidden."""
+    images = images.contiguous(memory_format=torch.channels_last)  # as the decoder's are
     mean, log_variance = network.encode(images)
     latents = mean + noise * (log_variance / 2).exp()
     logits = network.decoder(latents)
@@ -95,5 +96,5 @@ def losses_by_row(
     taught = F.binary_cross_entropy_with_logits(
         mean[:, : labels.shape[1]], labels.nan_to_num(), labels.isfinite().float(), reduction="none"
     ).sum(1)
-    boxed = box_weight * box_error(images, logits.sigmoid(), masks)
+    boxed = box_weight * box_error(images, logits.sigmoid(), masks) if masks.any() else 0
     return drawn + divergence + SUPERVISION_WEIGHT * taught + boxed, latents
