@@ -30,18 +30,27 @@ _place = ContextVar("rank and size", default=(0, 1))
 @contextmanager
 def together() -> Iterator[None]:
     """Share the jobs inside with the other processes that torchrun started."""
-    with ExitStack() as stack:
-        if not distributed.is_initialized():
-            has_cuda = choose_device().name == "cuda"
-            if has_cuda:
-                torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-            distributed.init_process_group("cpu:gloo" + ",cuda:nccl" * has_cuda, timeout=PATIENCE)
-            stack.callback(distributed.destroy_process_group)
-        stack.enter_context(_placed(distributed.get_rank(), distributed.get_world_size()))
-        stack.callback(setattr, console, "quiet", console.quiet)
-        console.quiet |= not leads()
-        yield
+    is_ours, device, was_quiet = (
+        not distributed.is_initialized(),
+        choose_device().name,
+        console.quiet,
+    )
+    if device == "mps":
+        raise InputError("Processes cannot share an Apple GPU. Use one, or AUDITOR_DEVICE=cpu.")
+    if is_ours:
+        if device == "cuda":
+            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        backends = "cpu:gloo,cuda:nccl" if device == "cuda" else "cpu:gloo"
+        distributed.init_process_group(backends, timeout=PATIENCE)
+    with _placed(distributed.get_rank(), distributed.get_world_size()):
+        console.quiet = was_quiet or not leads()
+        try:
+            yield
+        finally:
+            console.quiet = was_quiet
         _wait()
+    if is_ours:  # never after an error, when it could wait for the others for ever
+        distributed.destroy_process_group()
 
 
 def leads() -> bool:

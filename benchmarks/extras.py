@@ -26,6 +26,7 @@ from auditor.data.dataset import load_dataset
 from auditor.device import choose_device
 from auditor.diagnostics.saliency import Saliency
 from auditor.extras.canonical import canonical_maps
+from auditor.extras.concepts import is_notable
 from auditor.extras.ensemble import ensemble
 from auditor.extras.lateral import LateralNetwork
 from auditor.extras.second_opinion import latent_scores
@@ -72,7 +73,7 @@ def audits(truth, cases):
                 case
                 | {
                     "fidelity": extras.concepts.fidelity.estimate,
-                    "suggested": extras.concepts.suggested,
+                    "notable": [x.name for x in extras.concepts.concepts if is_notable(x)],
                 }
                 | {
                     key: getattr(extras.stand_in, key)
@@ -225,7 +226,7 @@ def ensembles(truth, cases):
         classifier, rows = open_classifier(config, store, None), store.dataset.audited
         images = rows.images[np.flatnonzero(classifier.decide(rows.images).positive)[:EXPLAINED]]
         saliency = Saliency(classifier, images, rows.shape, config.diagnostics)
-        found = pd.DataFrame(ensemble(saliency, rows.source.frame, x, 1).deletion for x in images)
+        found = pd.DataFrame(ensemble(saliency, x, 1).deletion for x in images)
         best = found.drop(columns=["ensemble", "chance"]).min(axis=1)
         show(
             [{"world": name, **found.mean(), "beats all its parts": (found.ensemble < best).mean()}]

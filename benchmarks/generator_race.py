@@ -62,11 +62,11 @@ class Ours:
 
     def __init__(self, config, tests, cache=None):
         self.store = store = auditor.fit(config, cache=cache)
-        self.strengths = [store.model.strength_for(test, store.seed) for test in tests]
+        self.manners = [store.model.manner_for(test, store.seed) for test in tests]
 
     def edit(self, plans, first=0):
         audited, model, found = self.store.dataset.audited, self.store.model, []
-        generators = [model.generator_at(each) for each in self.strengths[first:][: len(plans)]]
+        generators = [model.generator_at(each) for each in self.manners[first:][: len(plans)]]
         for part in batches(len(audited), audited.images[0, 0].numel()):
             real = auditor.abduct(model.generator, audited.images[part], audited.attributes[part])
             pairs = zip(generators, plans, strict=True)

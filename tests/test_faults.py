@@ -19,8 +19,7 @@ from PIL import Image
 
 import auditor
 from auditor import InputError, checkpoints, training
-from auditor.counterfactual import editing, store
-from auditor.counterfactual.generator import flow
+from auditor.counterfactual import editing, store, strength
 from auditor.data.dataset import load_dataset
 from auditor.files import output_folder
 
@@ -278,11 +277,7 @@ def test_a_released_config_and_store_open_whole(sample, tmp_path, monkeypatch):
     (file,) = tmp_path.glob("models/*/edit-*/images.npy")
     stored = np.load(file).astype(int)
     file.unlink()
-    # With the solver that made them, the stored networks must give the same edits again.
-    monkeypatch.setattr(flow, "_step_on", flow._step_back)
-    monkeypatch.setattr(
-        flow.Flow, "stops", property(lambda own: own.taught, lambda *_: None), False
-    )
+    monkeypatch.setattr(strength, "FORGETFUL", -1)  # they were made with careful steps
     auditor.audit(tmp_path / "biased.toml")
     assert np.abs(np.load(file) - stored).max() <= 1
 

@@ -14,6 +14,7 @@ from auditor.data.dataset import Dataset
 from auditor.data.encoding import (
     Array,
     Encoding,
+    at_most,
     is_discrete,
     is_ordered,
     positions,
@@ -69,7 +70,9 @@ class Inspector:
         self.expected = self.expect(real)
         self.visibility = {name: _visibility(real, name, readings.values[name]) for name in real}
         self.fitting, self.encoding = fitting, Encoding(fitting)
-        self.neighbours = NearestNeighbors(n_neighbors=NEIGHBOURS).fit(self.encoding(fitting))
+        self.neighbours = NearestNeighbors(n_neighbors=NEIGHBOURS).fit(
+            self.encoding(at_most(fitting))
+        )
         remoteness = self._remoteness(real)
         self.usual_remoteness = np.quantile(remoteness, 0.95) + 1e-6
         self.supported_within = np.maximum(remoteness + 1e-6, self.usual_remoteness)
@@ -88,7 +91,8 @@ class Inspector:
         changed = (edited.attributes != self.real).mul(edited.rows, axis=0)
         tested = [name for name in acted_on if changed[name].any()]
         followers = [name for name in self.real if name not in acted_on and changed[name].any()]
-        unsupported = edited.rows & ~self.is_supported(edited.attributes)
+        unsupported = edited.rows.copy()
+        unsupported[edited.rows] = ~self.is_supported(edited.attributes[edited.rows], edited.rows)
         reaches = [
             self._reach(name, edited, expected, changed[name].to_numpy())
             for name in tested + followers
@@ -112,9 +116,7 @@ class Inspector:
         beyond_chance = {name: size for name, (_, size) in leaks.items()}
         return Inspection(checks, max(misses, default=0), beyond_chance, unsupported, round_trip)
 
-    def is_supported(
-        self, attributes: pd.DataFrame, rows: Array | slice | None = slice(None)
-    ) -> Array:
+    def is_supported(self, attributes: pd.DataFrame, rows: Array | None) -> Array:
         """Whether fitting rows lie near, for edits of those audited rows, or of other images."""
         within = self.usual_remoteness if rows is None else self.supported_within[rows]
         return np.asarray(self._remoteness(attributes) <= within)

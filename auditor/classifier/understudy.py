@@ -19,7 +19,7 @@ FEWEST_WEIGHTS, MOST_WEIGHTS = (
     10**6,
     2**28,
 )  # a smaller model gains little, and a larger has no room
-FEWEST_IMAGES = 8
+FEWEST_IMAGES, FEWEST_ERRORS = 8, 4
 WIDEST_DOUBT = 1.0  # in log-odds; beyond it, too many images would be scored twice
 SPOT_CHECK = 128  # one image in so many is scored twice anyway
 
@@ -66,12 +66,16 @@ def rechecked(rough: Array, exact: Callable[[Array], Array], seen: Array, model:
 
 
 def errors(rough: Array, exact: Array) -> Array:
-    """By row, the largest in the log-odds of any class against any other."""
-    return np.asarray(np.ptp(_log(rough) - _log(exact), axis=1))
+    """By row, the largest in the log-odds of any class against any other. A row that is all but
+    certain hides its error, and is left out."""
+    is_open = np.sort(exact, 1)[:, -2] > 1e-6
+    return np.asarray(np.ptp(_log(rough) - _log(exact), axis=1)[is_open])
 
 
 def doubt(seen: Array) -> float:
     """Further than any error is likely to reach."""
+    if len(seen) < FEWEST_ERRORS:
+        return np.inf
     return float(max(7 * np.square(seen).mean() ** 0.5, 2 * seen.max()))
 
 

@@ -224,6 +224,7 @@ class ExtraSettings(Section, frozen=True):
     box_weight: Annotated[float, Field(ge=0)] = 2.0
     labelled: Annotated[float, Field(gt=0, le=1)] = 1.0  # of the rows that the VAE learns from
     supervised_concepts: bool = True
+    concept_columns: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()  # outside the graph
     free_concepts: Annotated[int, Field(ge=1, le=100)] = 6
 
 

@@ -3,29 +3,26 @@
 import os
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.lib.format import write_array_header_1_0
 from safetensors.numpy import save
-from torch import Tensor
 
 from auditor import team
 from auditor.checkpoints import Checkpoint
 from auditor.config import Test
 from auditor.counterfactual.abduction import Abduction, abduct
 from auditor.counterfactual.edits import FIGURES, IMAGES, Plan
+from auditor.counterfactual.generator.flow import Manner
 from auditor.counterfactual.model import CounterfactualModel
-from auditor.counterfactual.prediction import counterfactuals, predict
+from auditor.counterfactual.prediction import ROUND_TRIPS, predict, round_trip
 from auditor.data.rows import Rows
 from auditor.data.shelf import BYTES_AT_ONCE, Shelf, pixels_of
 from auditor.device import batches
 from auditor.files import write_whole
 from auditor.progress import track
-
-ROUND_TRIPS = 64
 
 
 @dataclass(frozen=True)
@@ -44,9 +41,9 @@ def write_edits(
     """
     jobs = [_Job(model, audited, folder, order, seed) for folder, order in work.items()]
     fresh = [job for job in jobs if not job.resume()]
-    strengths = team.each(_Job.choose_strength, fresh, "Choosing edit strengths")
-    for job, strength in zip(fresh, strengths, strict=True):
-        job.start(strength)
+    manners = team.each(_Job.choose_manner, fresh, "Choosing edit strengths")
+    for job, manner in zip(fresh, manners, strict=True):
+        job.start(manner)
 
     def render(part: slice) -> dict[int, bytes]:
         abduction = abduct(model.generator, audited.images[part], audited.attributes.iloc[part])
@@ -81,22 +78,22 @@ class _Job:
         self.guide, self.is_quick = order.guide, order.is_quick
         self.folder, self.file = folder, folder / IMAGES
         self.checkpoint = Checkpoint(folder / "progress")
-        self.strength, self.done, self.checksum = 1.0, 0, 0
+        self.manner, self.done, self.checksum = Manner(), 0, 0
 
     def resume(self) -> bool:
         if saved := self._intact():
-            self.strength, self.done, self.checksum = saved
+            self.manner, self.done, self.checksum = saved
         return bool(saved)
 
-    def choose_strength(self) -> float:
-        return self.model.strength_for(self.guide, self.seed, self.is_quick)
+    def choose_manner(self) -> Manner:
+        return self.model.manner_for(self.guide, self.seed, self.is_quick)
 
-    def start(self, strength: float) -> None:
-        self.strength = strength
+    def start(self, manner: Manner) -> None:
+        self.manner = manner
         self._create()
 
     def render(self, abduction: Abduction, part: slice) -> bytes:
-        generator = self.model.generator_at(self.strength)
+        generator = self.model.generator_at(self.manner)
         edited = predict(generator, abduction, self.plan.targets.iloc[part])
         rows = self.plan.rows[slice(*np.searchsorted(self.plan.rows, [part.start, part.stop]))]
         return edited[rows - part.start].numpy().tobytes()
@@ -111,17 +108,15 @@ class _Job:
         figures = {f"reading.{name}": each for name, each in readings.values.items()} | {
             "features": readings.features,
             "round_trip": np.array([0.0 if self.is_quick else self._round_trip(edits)]),
-            "strength": np.array([self.strength]),
+            "strength": np.array([self.manner.strength]),
         }
         team.by_leader(write_whole)(self.folder / FIGURES, save(figures))
 
-    def _round_trip(self, edits: Shelf) -> Tensor:
+    def _round_trip(self, edits: Shelf) -> float:
         slots = np.random.default_rng(self.seed).permutation(len(edits))[:ROUND_TRIPS]
-        rows, edited = self.plan.rows[slots], edits[slots]
+        rows, generator = self.plan.rows[slots], self.model.generator_at(self.manner)
         real, targets = self.audited.attributes.iloc[rows], self.plan.targets.iloc[rows]
-        back = counterfactuals(self.model.generator_at(self.strength), edited, targets, real)
-        left, moved = ((x.float() - self.audited.images[rows]).norm() for x in (back, edited))
-        return torch.as_tensor(left / moved.clamp(min=1))
+        return round_trip(generator, self.audited.images[rows], edits[slots], real, targets)
 
     @team.by_leader
     def _create(self) -> None:
@@ -142,15 +137,16 @@ class _Job:
             self._save()
 
     @team.by_leader
-    def _intact(self) -> tuple[float, int, int] | None:
+    def _intact(self) -> tuple[Manner, int, int] | None:
         if not (saved := self.checkpoint.load()) or not self.file.exists():
             return None
-        strength, done, checksum, size = saved
+        *manner, done, checksum, size = saved
         os.truncate(self.file, size)
-        return (strength, done, checksum) if self._checksum() == checksum else None
+        return (Manner(*manner), done, checksum) if self._checksum() == checksum else None
 
     def _save(self) -> None:
-        self.checkpoint.save((self.strength, self.done, self.checksum, self.file.stat().st_size))
+        size = self.file.stat().st_size
+        self.checkpoint.save((*astuple(self.manner), self.done, self.checksum, size))
 
     def _checksum(self) -> int:
         checksum = 0

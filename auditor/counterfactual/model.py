@@ -1,6 +1,6 @@
 """Everything that is fitted to the data. None of it depends on a classifier."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from auditor.config.sections import NetworkSize
 from auditor.counterfactual.abduction import Generator
 from auditor.counterfactual.action import AttributeSCM
 from auditor.counterfactual.generator.fitting import fit_generator
+from auditor.counterfactual.generator.flow import Manner
 from auditor.counterfactual.generator.layered import LayeredGenerator
 from auditor.counterfactual.generator.layers import SCALES
 from auditor.counterfactual.strength import Tuner, tuning_rows
@@ -35,26 +36,31 @@ class CounterfactualModel:
     generator: Generator
     judge: Probe  # checks edits, and has no say in how they are made
     tuner: Tuner | None  # sets the built-in generator's strength
-    strengths: dict[object, float] = field(default_factory=dict)  # those chosen so far
+    manners: dict[object, Manner] = field(default_factory=dict)  # those chosen so far
 
-    def strength_for(self, test: Test | None, seed: int, is_quick: bool = False) -> float:
-        """The strength that suits the test."""
-        if not test or not self.tuner or not isinstance(self.generator, LayeredGenerator):
-            return 1.0
+    def manner_for(self, test: Test | None, seed: int, is_quick: bool = False) -> Manner:
+        """The strength and the care that suit the test."""
+        tuner, generator = self.tuner, self.generator
+        if not test or not tuner or not isinstance(generator, LayeredGenerator):
+            return Manner()
         key = test.model_dump_json(include={"set", "shift"}), seed, is_quick
-        if key not in self.strengths:
+        if key not in self.manners:
             targets = self.scm.intervene(
-                self.tuner.attributes, set=test.set, shift=test.shift, seed=seed
+                tuner.attributes, set=test.set, shift=test.shift, seed=seed
             )
-            self.strengths[key] = self.tuner.strength(
-                self.generator, targets, test.acted_on, is_quick
+            strength = tuner.strength(generator, targets, test.acted_on, is_quick)
+            is_careful = not is_quick and tuner.needs_care(
+                generator.with_strength(strength), targets
             )
-        return self.strengths[key]
+            if is_careful:
+                strength = tuner.strength(generator.with_strength(1, True), targets, test.acted_on)
+            self.manners[key] = Manner(strength, is_careful)
+        return self.manners[key]
 
-    def generator_at(self, strength: float) -> Generator:
+    def generator_at(self, manner: Manner) -> Generator:
         if not self.tuner or not isinstance(self.generator, LayeredGenerator):
             return self.generator
-        return self.generator.with_strength(strength)
+        return replace(self.generator, manner=manner)
 
 
 def probe_steps(rows: int, effort: float) -> int:

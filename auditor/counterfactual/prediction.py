@@ -8,6 +8,8 @@ from auditor.counterfactual.abduction import Abduction, Generator, abduct
 from auditor.data.shelf import Stack, pixels_of
 from auditor.device import batches
 
+ROUND_TRIPS = 64  # images
+
 
 @torch.no_grad()
 def predict(generator: Generator, abduction: Abduction, attributes: pd.DataFrame) -> Tensor:
@@ -33,3 +35,12 @@ def counterfactuals(
         for part in batches(len(images), pixels_of(images))
     ]
     return torch.cat(parts)
+
+
+def round_trip(
+    generator: Generator, images: Tensor, edits: Tensor, real: pd.DataFrame, targets: pd.DataFrame
+) -> float:
+    """The share of the edits that is left in the pixels after changing back."""
+    back = counterfactuals(generator, edits, targets, real)
+    left, moved = ((each.float() - images).norm() for each in (back, edits))
+    return float(left / moved.clamp(min=1))

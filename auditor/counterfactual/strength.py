@@ -9,7 +9,7 @@ import torch
 
 from auditor.counterfactual.abduction import abduct
 from auditor.counterfactual.generator.layered import LayeredGenerator
-from auditor.counterfactual.prediction import predict
+from auditor.counterfactual.prediction import ROUND_TRIPS, counterfactuals, predict, round_trip
 from auditor.data.encoding import Array
 from auditor.data.rows import Rows
 from auditor.data.shelf import pixels_of
@@ -20,6 +20,7 @@ from auditor.probes.probe import Probe
 STRENGTHS = (1.0, 1.25, 1.5, 2.0, 2.5)
 WORTHWHILE = 0.015  # a smaller gain in reach is not worth the damage that guidance does
 FEWEST_TRIED, MOST_TRIED = 20, 192
+FORGETFUL = 0.5  # a round trip that leaves more of the edit calls for careful steps
 
 
 def tuning_rows(rows: Rows, seed: int) -> Array:
@@ -39,6 +40,16 @@ class Tuner:
         self.images = fitting.only(rows).images
         self.readings = probe.read(self.images)
         self.expect = Expectation(self.attributes, self.readings)
+
+    def needs_care(self, generator: LayeredGenerator, targets: pd.DataFrame) -> bool:
+        """Long steps can lose what is particular to an image, such as where its ruler lay."""
+        names = generator.guided(list(targets))
+        rows = np.flatnonzero((targets[names] != self.attributes[names]).any(axis=1))[:ROUND_TRIPS]
+        if not len(rows):
+            return False
+        images, real, targets = self.images[rows], self.attributes.iloc[rows], targets.iloc[rows]
+        edits = counterfactuals(generator, images, real, targets)
+        return round_trip(generator, images, edits, real, targets) > FORGETFUL
 
     def strength(
         self,
@@ -68,7 +79,7 @@ class Tuner:
 
         @cache
         def reached(strength: float) -> float:
-            guided = generator.with_strength(strength)
+            guided = generator.with_strength(strength, generator.manner.is_careful)
             edits = torch.cat([predict(guided, *each) for each in abductions])
             return reach(moves(self.readings[rows].values, self.probe.read(edits).values), expected)
 

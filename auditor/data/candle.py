@@ -15,7 +15,8 @@ def read_candle(path: Path, image: str | None) -> Table:
     """A row for each JSON file in a folder or zip file, in the order of their names."""
     archive, rows = Archive(path), dict[int, dict[str, object]]()
     images = {name.with_suffix(""): file for name, file in archive.images.items()}
-    for name in sorted(filter(_is_record, archive.files)):
+    folders = {name.parent for name in images}  # elsewhere, a JSON file is none of CANDLE's
+    for name in sorted(x for x in archive.files if _is_record(x) and x.parent in folders):
         if not (file := images.get(name.with_suffix(""))):
             raise InputError(f"{path}: {name} has no image of the same name. Add or remove one.")
         try:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
+from auditor import team
 from auditor.bias.checks import Inspector
 from auditor.classifier.classifier import Classifier
 from auditor.classifier.decisions import Decisions
@@ -154,6 +155,8 @@ def attempt(kind: type[P], work: Callable[[], P]) -> P:
     try:
         return work()
     except Exception as error:
+        if team.size() > 1 and (error.__cause__ or not isinstance(error, InputError)):
+            raise  # the other processes may not have met it, and would go on out of step
         cause = str(error) if isinstance(error, InputError) else repr(error)
         say(f"Warning: a diagnostic did not run: {cause}")
         if ", row " in cause:  # it names a file, which a report never does

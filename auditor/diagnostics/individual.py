@@ -11,6 +11,7 @@ from torch import Tensor
 from auditor.classifier.classifier import Classifier
 from auditor.config import DiagnosticSettings
 from auditor.counterfactual.abduction import abduct
+from auditor.counterfactual.generator.flow import Manner
 from auditor.counterfactual.prediction import predict
 from auditor.counterfactual.store import Store
 from auditor.data.encoding import Array, is_discrete, positions
@@ -95,7 +96,7 @@ class _Case:
     def _change(self, dial: Dial, setting: Setting) -> tuple[Change, Tensor]:
         name, studied = dial.name, self.study.edits["alone", dial.name, setting]
         targets = self.model.scm.intervene(self.real, set={name: setting}, seed=self.seed)
-        generator = self.model.generator_at(studied.strength if studied else 1.0)
+        generator = self.model.generator_at(Manner(studied.strength if studied else 1.0))
         edit = predict(generator, self.abduction, targets)
         after = self.classifier.decide([self.frame.carry(self.image, self.framed[0], edit[0])])
         moved = [x for x in targets if x != name and targets[x].iloc[0] != self.real[x].iloc[0]]

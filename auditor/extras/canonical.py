@@ -13,8 +13,7 @@ from auditor.data.encoding import Array
 from auditor.data.rows import Rows
 from auditor.diagnostics.attention import FEWEST_SUBJECTS, group_maps, published
 from auditor.diagnostics.gradcam import covers, mean_fall
-from auditor.diagnostics.priors import log_odds
-from auditor.extras.covering import covered_chances
+from auditor.extras.covering import covered_logits
 from auditor.results import CanonicalMaps
 
 CELLS = 12  # on each side of the common frame
@@ -38,7 +37,7 @@ def canonical_maps(classifier: Classifier, rows: Rows, count: int, seed: int) ->
     chosen = np.sort(np.random.default_rng(seed).permutation(usable)[:count])
     height, width = rows.shape[1:]
     down, along = ((np.arange(side) + 0.5) / side for side in (height, width))
-    patches, is_positive = covers(CELLS), classifier.settings.is_positive
+    patches = covers(CELLS)
 
     def one(row: int) -> tuple[Tensor, Tensor]:
         places = along * width + 1j * height * down[:, None]
@@ -53,8 +52,7 @@ def canonical_maps(classifier: Classifier, rows: Rows, count: int, seed: int) ->
         ]
         masks = F.pad(patches, (1, 1, 1, 1, 1, 0))[:, cell[0], cell[1]].bool()  # first, no cover
         (image,) = rows.originals(np.array([row]))[0].images
-        chances = covered_chances(classifier, rows.source.frame, image, masks)
-        scores = torch.tensor(log_odds(chances[:, is_positive].sum(1))).float()
+        scores = classifier.log_odds(covered_logits(classifier, image, masks))
         found = mean_fall(scores[0] - scores[1:], patches).relu()
         return found, F.pad(found, (1, 1, 1, 1))[cell[0], cell[1]]
 

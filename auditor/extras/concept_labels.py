@@ -1,45 +1,36 @@
-"""What concepts can be taught: the attributes, and other columns of the table that could be."""
+"""What concepts can be taught: the attributes, and the other columns that the config names."""
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
-from auditor.config import Config, spelling
+from auditor.config import Attribute, Config
 from auditor.data.dataset import Dataset
 from auditor.data.encoding import is_discrete
-from auditor.data.levels import ANSWERS
-from auditor.data.table import as_number
+from auditor.data.levels import discrete_column
+from auditor.data.table import Table
 
-MOST_TAUGHT, MOST_LEVELS = 64, 10
+MOST_LEVELS = 20  # a column with more values holds numbers
 FEWEST_SUBJECTS = 20  # for a level to be learnt, and to name nobody
 
 
 def concept_labels(dataset: Dataset, config: Config) -> pd.DataFrame:
     """By row of the table, from 0 to 1 or NaN. Each heading is a column's name and a title."""
-    table, data, fitting = dataset.table, config.data, dataset.fitting
+    fitting = dataset.fitting
     known = pd.concat([fitting.attributes, dataset.audited.attributes])
-    used = [data.image, data.label, data.subject, data.split, *known, *(data.box or ())]
-    used += [name for point in data.landmarks for name in point]
-    columns = {name: known[name] for name in known if name != data.label}
-    for name in table.cells.columns[~table.cells.columns.duplicated(keep=False)]:
-        if name and spelling(name) not in {*map(spelling, filter(None, used))}:
-            columns[name] = _typed(table.text(name)[known.index])
+    others = {x: _typed(dataset.table, x)[known.index] for x in config.extras.concept_columns}
+    columns = others | {name: known[name] for name in known if name != dataset.label}
     subjects = pd.Series(fitting.subjects, fitting.columns.index)
-    found = [((x, title), y) for x in columns for title, y in _targets(columns[x], subjects)]
-    return pd.DataFrame(dict(found[:MOST_TAUGHT]), known.index)
+    found = {(x, title): y for x in columns for title, y in _targets(columns[x], subjects)}
+    return pd.DataFrame(found, known.index)
 
 
-def _typed(cells: pd.Series) -> pd.Series:
-    distinct = cells.dropna().unique()
-    if len(distinct) <= MOST_LEVELS:
-        levels = {each: spelling(each) for each in distinct}
-        if len({*levels.values()}) == 2:
-            levels = {each: ANSWERS.get(level, level) for each, level in levels.items()}
-        return cells.map(levels).astype("category")
-    numbers = cells.map(as_number, na_action="ignore").astype(float)
-    is_id = len(distinct) == len(cells) and (numbers % 1 == 0).all()
-    return numbers if numbers.notna().mean() > 0.5 and not is_id else numbers * np.nan
+def _typed(table: Table, name: str) -> pd.Series:
+    cells = table.text(name)
+    if cells.nunique() > MOST_LEVELS:
+        return table.numbers(name)
+    kind = Attribute(kind="binary" if cells.nunique() <= 2 else "categorical")
+    return discrete_column(table, cells, kind, in_graph=False)
 
 
 def _targets(column: pd.Series, subjects: pd.Series) -> Iterator[tuple[str, pd.Series]]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from auditor.bias.resampling import Resampler, interval
+from auditor.bias.resampling import FEWEST_SUBJECTS, TOO_FEW, Resampler, interval
 from auditor.bias.scoring import probabilities_of
 from auditor.classifier.classifier import Classifier
 from auditor.classifier.decisions import Decisions
@@ -58,6 +58,11 @@ class Conceiver:
         """The one that was trained with the model, or else a post-hoc one; and which it is."""
         path = self.classifier.settings.record
         if path and record and record.concepts and record.concepts.is_ante_hoc:
+            if record.concepts.layer != self.layer.name:
+                raise InputError(
+                    f"The model's concepts were trained on the layer {record.concepts.layer}. "
+                    "Put diagnostics.layer back as it was."
+                )
             return ConceptHead.load(path.with_name(FILE)), True
         sample = self.sample(self.dataset.fitting, FITTED_ROWS)
         return self.settled(self.fitted(sample), sample), False
@@ -122,6 +127,18 @@ class Conceiver:
         whole, labels = self.classifier.log_odds(sample.logits), self.labels_of(head, rows)
         resampler = Resampler(rows.clusters, self.seed)
 
+        def are_many(*groups: Array) -> bool:
+            return min(map(resampler.subjects_in, groups)) >= FEWEST_SUBJECTS
+
+        if not are_many(decided.positive >= 0):
+            return Concepts(is_ante_hoc=is_ante_hoc, layer=self.layer.name, reason=TOO_FEW), {}
+
+        def reading(read: Array, true: Array) -> float | None:
+            known = np.isfinite(true)
+            if not are_many(true > 0, true < 1) or not (read[known].std() and true[known].std()):
+                return None
+            return float(np.corrcoef(read[known], true[known])[0, 1])
+
         def share(first: Array, second: Array | None) -> Estimate:
             if second is None:
                 return Estimate(reason="the table has no label")
@@ -131,11 +148,13 @@ class Conceiver:
         def concept(place: int, name: str) -> Concept:
             is_taught, own = place < len(head.taught), parts[:, place]
             sides = [decided.positive == side for side in (1, 0)]
-            means = [own[x].mean() if resampler.subjects_in(x) >= 10 else None for x in sides]
+            means = [own[x].mean() if are_many(x) else None for x in sides]
             return Concept(
                 name=name,
                 column=head.taught[place][0] if is_taught else None,
-                reading=_correlation(values[:, place], labels[:, place]) if is_taught else None,
+                reading=reading(values[:, place].numpy(), labels[:, place].numpy())
+                if is_taught
+                else None,
                 share=own.std() / (float(whole.std()) + 1e-9),
                 if_positive=means[0],
                 if_negative=means[1],
@@ -143,7 +162,8 @@ class Conceiver:
             )
 
         found = sorted(map(concept, range(len(head.names)), head.names), key=lambda x: -x.share)
-        notable = (x for x in found if x.share > WORTH_A_TEST and (x.reading or 0) > READABLE)
+        tested = {name for test in self.dataset.tests for name in test.acted_on}
+        notable = (each for each in found if is_notable(each) and each.column not in tested)
         part = Concepts(
             n=len(rows),
             is_ante_hoc=is_ante_hoc,
@@ -166,7 +186,5 @@ def pooled(activations: Tensor) -> Tensor:
     return F.adaptive_avg_pool2d(activations.float(), side).flatten(1)
 
 
-def _correlation(read: Tensor, true: Tensor) -> float | None:
-    known = true.isfinite()
-    value = torch.stack([read[known], true[known]]).corrcoef()[0, 1] if known.sum() > 2 else None
-    return float(value) if value is not None and value.isfinite() else None
+def is_notable(concept: Concept) -> bool:
+    return concept.share > WORTH_A_TEST and (concept.reading or 0) > READABLE

@@ -10,11 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from auditor.classifier.classifier import Classifier
-from auditor.data.frame import Frame
 from auditor.device import Device, repeatable
 from auditor.diagnostics.gradcam import enlarged
 from auditor.diagnostics.saliency import Saliency
-from auditor.extras.covering import covered_chances
+from auditor.extras.covering import covered_logits
 from auditor.training import train
 
 CELLS, WIDTHS = 16, (128, 64, 32, 1)
@@ -78,7 +77,7 @@ def combined(maps: Sequence[Tensor]) -> Tensor:
     return torch.zeros(cells).index_put((order,), gains).view(maps[0].shape)
 
 
-def ensemble(saliency: Saliency, frame: Frame, image: Tensor, chosen: int) -> Ensemble | None:
+def ensemble(saliency: Saliency, image: Tensor, chosen: int) -> Ensemble | None:
     """For the class `chosen`, from every method that the model allows and that has a signal."""
     classifier = saliency.classifier
     classes = [place == chosen for place in range(len(classifier.classes))]
@@ -90,21 +89,18 @@ def ensemble(saliency: Saliency, frame: Frame, image: Tensor, chosen: int) -> En
     guesses = torch.rand(RANDOM_ORDERS, CELLS, CELLS, generator=rng)
 
     def score(heat: Tensor) -> float:
-        return deletion(classifier, frame, image, heat, chosen)
+        return deletion(classifier, image, heat, chosen)
 
     scores = {name: score(each) for name, each in [*maps.items(), ("ensemble", heat)]}
     return Ensemble(heat, scores | {"chance": float(np.mean([*map(score, guesses)]))})
 
 
-def deletion(
-    classifier: Classifier, frame: Frame, image: Tensor, heat: Tensor, chosen: int
-) -> float:
+def deletion(classifier: Classifier, image: Tensor, heat: Tensor, chosen: int) -> float:
     """The class's mean probability as cells are covered, hottest first (Petsiuk et al., 2018)."""
     # Of cells that are equally hot, those near the heat go first.
     nearness = enlarged(F.adaptive_avg_pool2d(heat[None], 4), heat.shape)[0]
     order = np.lexsort((-nearness.flatten().numpy(), -heat.flatten().numpy()))
-    ranks = torch.from_numpy(order.argsort()).view(1, 1, *heat.shape).float()
-    ranks = F.interpolate(ranks, frame.shape[1:], mode="nearest-exact")[0]
+    ranks = torch.from_numpy(order.argsort()).view(heat.shape)
     counts = torch.linspace(0, heat.numel(), DELETIONS + 1).view(-1, 1, 1)
-    chances = covered_chances(classifier, frame, image, ranks < counts)[:, chosen]
-    return float(np.trapezoid(chances) / DELETIONS)
+    chances = covered_logits(classifier, image, ranks < counts).softmax(1)[:, chosen]
+    return float(torch.trapezoid(chances) / DELETIONS)

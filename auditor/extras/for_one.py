@@ -21,12 +21,9 @@ ALONE = "The maps could not be joined, since fewer than two methods give one for
 def with_ensemble(
     found: Explained, person: Person, classifier: Classifier, dataset: Dataset, config: Config
 ) -> Explained:
-    frame, chosen = (
-        dataset.audited.source.frame,
-        classifier.classes.index(found.explanation.decision),
-    )
-    saliency = Saliency(classifier, [person.image], frame.shape, config.diagnostics)
-    if not (joined := ensemble(saliency, frame, person.image, chosen)):
+    chosen = classifier.classes.index(found.explanation.decision)
+    saliency = Saliency(classifier, [person.image], dataset.audited.shape, config.diagnostics)
+    if not (joined := ensemble(saliency, person.image, chosen)):
         return _told(found, map_note=ALONE)
     heat = (joined.heat - joined.heat.min()).numpy()
     found = replace(found, heat=heat / max(heat.max(), 1e-30))

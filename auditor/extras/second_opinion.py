@@ -47,6 +47,7 @@ def second_opinion(
         tests=tuple(map(_opinion, findings, seconds)),
         boxes=0 if boxes is None else np.isfinite(boxes).all((1, 2)).sum(),
         latents=in_use,
+        is_crowded=SET_SIZE * len(dataset.graph) > in_use,
         scores=scores,
     )
 
@@ -99,6 +100,14 @@ def _opinion(first: TestResult, second: TestResult) -> Opinion:
     doubts = tuple(check.reason for check in second.checks if check.passed is False)
     readings = {("pass",): "agrees", ("fail",): "agrees", ("fail", "pass"): "contradicts"}
     reading = readings.get(tuple(sorted({first.verdict, second.verdict})), "not settled")
+    ends = [(each.bias.low or 0, each.bias.high or 0) for each in (first, second)]
+    if (
+        min(high for _, high in ends)
+        < -first.tolerance
+        < first.tolerance
+        < max(low for low, _ in ends)
+    ):
+        reading = "contradicts"  # both fail, in opposite directions
     return Opinion(
         test=second.name,
         verdict=second.verdict,

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import stats
 
+from auditor.bias.resampling import FEWEST_SUBJECTS
 from auditor.classifier.decisions import Decisions
 from auditor.config import Model
 from auditor.data.dataset import Dataset
@@ -31,15 +32,19 @@ def stand_in(dataset: Dataset, before: Decisions, model: Model, seed: int) -> St
     paths = []
     for dial in dials_of(dataset):
         for source, target in dial.contrasts:
+            held = (clusters[table[dial.name] == each] for each in (source, target))
+            if isinstance(source, str) and min(len({*each}) for each in held) < FEWEST_SUBJECTS:
+                continue
             found = [vars(each.effects(table, dial.name, source, target)) for each in networks]
             figures = {key: _jackknife([each[key].mean() for each in found]) for key in found[0]}
             ends = {"attribute": dial.name, "source": shown(source), "target": shown(target)}
             paths.append(Mediation.model_validate({**ends, **figures, "through": {}, "doubts": ()}))
-    positive = before.positive[sample]
+    threshold = model.threshold or 0.5
+    positive = scores >= threshold
     return StandIn(
         n=len(rows),
         explained=1 - np.square(scores - guessed).mean() / scores.var() if scores.var() else None,
-        agreement=((guessed >= (model.threshold or 0.5)) == positive).mean(),
+        agreement=((guessed >= threshold) == positive).mean(),
         usual=max(positive.mean(), 1 - positive.mean()),
         paths=tuple(paths),
     )

@@ -1,52 +1,47 @@
 """Training a model together with its concepts."""
 
-from dataclasses import dataclass
+from pathlib import Path
 
 from auditor.checkpoints import Checkpoint
-from auditor.config.sections import RetrainSettings
-from auditor.extras.concept_head import ConceptHead
-from auditor.extras.concepts import FITTED_ROWS, Conceiver
+from auditor.extras.concepts import FILE, FITTED_ROWS, Conceiver
 from auditor.mitigation.lessons import Lessons
 from auditor.mitigation.objective import Tutoring
-from auditor.mitigation.search import CLEARLY, Found, fault, validate
-from auditor.mitigation.student import State, Student
-from auditor.results import Trial
+from auditor.mitigation.search import CLEARLY, fault, validate
+from auditor.mitigation.student import Student
+from auditor.results import Retraining
 
 
-@dataclass(frozen=True)
-class Joint:
-    trial: Trial
-    state: State
-    head: ConceptHead
-    is_kept: bool  # it keeps to the budget, and is not clearly worse than the model without
-
-
-def train_jointly(
+def add_concepts(
     student: Student,
     conceiver: Conceiver,
     lessons: Lessons,
-    found: Found,
-    settings: RetrainSettings,
+    record: Retraining,
     work: Checkpoint,
-) -> Joint:
-    """The chosen trial again, from the original, with the concepts' losses added."""
-    assert found.chosen
-    penalty, training = found.chosen.penalty or 0, lessons.training_rows
+    folder: Path,
+) -> Retraining:
+    """Train the chosen trial, which the student has, again with the concepts' losses added.
+
+    The student becomes that model, and its concepts go to `folder`, unless it breaks the budget
+    or is clearly worse. Then the concepts are post-hoc.
+    """
+    original, penalty, training = record.trials[0], record.penalty or 0, lessons.training_rows
+    (chosen,) = (trial for trial in record.trials if trial.penalty == penalty)
+    without = student.state() if lessons.pairs else student.original
     student.take(student.original)
     head = conceiver.fitted(conceiver.sample(training, FITTED_ROWS))
-    tutoring = Tutoring(head, conceiver.layer, conceiver.labels_of(head, lessons.rows))
     state = student.fine_tune(
         lessons,
         penalty,
-        steps=found.steps,
-        seed=conceiver.seed,
+        steps=record.steps,
+        seed=record.seed,
         checkpoint=work / "training-concepts",
-        tutoring=tutoring,
+        tutoring=Tutoring(head, conceiver.layer, conceiver.labels_of(head, lessons.rows)),
     )
     student.take(state)
-    conceiver.settled(head, conceiver.sample(training, FITTED_ROWS))
-    trial = validate(
-        student.classifier, lessons, penalty, found.trials[0].accuracy - settings.budget
-    )
-    is_kept = trial.is_within_budget and fault(trial) < fault(found.chosen) + CLEARLY
-    return Joint(trial, state, head, is_kept)
+    joint = validate(student.classifier, lessons, penalty, original.accuracy - record.budget)
+    if is_kept := joint.is_within_budget and fault(joint) < fault(chosen) + CLEARLY:
+        conceiver.settled(head, conceiver.sample(training, FITTED_ROWS)).save(folder / FILE)
+    else:
+        student.take(without)
+        head = conceiver.head(None)[0]
+    return record.model_copy(update={"joint": joint, "concepts": conceiver.read(head, is_kept)[0]})

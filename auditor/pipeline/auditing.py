@@ -60,7 +60,8 @@ def audit(
     what the config names. `extras` add to its further methods.
     """
     config = with_extras(load_config(config), extras)
-    with staging(out if team.leads() else None, REPORTED, overwrite) as staged:
+    with team.held_by_leader(staging(out, REPORTED, overwrite)) as folder:
+        staged = folder if team.leads() else None
         store = open_store(config, table, images, cache, generator)
         results, annex = run_audit(
             config, open_classifier(config, store, model), store, pictures and bool(staged)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 
 from auditor.classifier.classifier import Classifier
+from auditor.classifier.understudy import doubt
 from auditor.config import Config
 from auditor.counterfactual.store import Store
 from auditor.data.dataset import Dataset
@@ -80,7 +81,9 @@ def provenance(config: Config, classifier: Classifier, store: Store) -> Provenan
         seed=config.seed,
         generator_seed=store.seed,
         effort=config.generator.effort,
+        network=store.network,
         device=str(store.device),
+        rechecked_within=doubt(classifier.errors) if classifier.understudy else None,
         store=str(store.folder),
         hashes={
             "model": classifier.digest,

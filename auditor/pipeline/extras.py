@@ -71,6 +71,6 @@ def contradictions(extras: Extras | None) -> Iterator[str]:
     for each in extras.second_opinion.tests if extras and extras.second_opinion else ():
         if each.reading == "contradicts":
             yield (
-                f"A second generator gives the test {each.test!r} the opposite verdict, "
-                f"{each.verdict}. Look at the edits before relying on either."
+                f"A second generator contradicts the first in the test {each.test!r}. Look at the "
+                "edits before relying on either."
             )

@@ -22,9 +22,9 @@ from auditor.config.writing import config_text, with_entries, with_extras
 from auditor.counterfactual.abduction import Generator
 from auditor.counterfactual.store import Store
 from auditor.errors import InputError
-from auditor.extras import concepts
+from auditor.extras.concepts import Conceiver
 from auditor.files import digest, scratch
-from auditor.mitigation.ante_hoc import train_jointly
+from auditor.mitigation.ante_hoc import add_concepts
 from auditor.mitigation.lessons import Lessons, open_lessons
 from auditor.mitigation.search import Found, search
 from auditor.mitigation.student import Student
@@ -58,20 +58,21 @@ def retrain(
     `out` gets the model, an audit.toml for it, and the before/after report. With
     `fresh_generator`, both audits use a second generator, which takes the time of a fit.
     """
-    config = with_entries(
-        with_extras(load_config(config), extras), retrain={"budget": budget, "method": method}
-    )
+    config = with_entries(load_config(config), retrain={"budget": budget, "method": method})
+    use = with_extras(config, extras).extras.use
     _refuse_replacing_inputs(config, Path(out))
-    with staging(out, RETRAINED, overwrite) if team.leads() else scratch(None) as staged:
+    with team.held_by_leader(staging(out, RETRAINED, overwrite)) as folder, scratch(None) as spare:
+        staged = folder if team.leads() else spare
         assert staged
         store = open_store(config, table, images, cache, generator)
         named = [store.dataset.test_named(name) for name in dict.fromkeys(tests)]
         original = open_classifier(config, store, model)
         twin = open_classifier(config, store, copy.deepcopy(model))
         student = Student(twin, store.device, store.dataset.audited.some_images(SAMPLE))
-        use = config.extras.use
-        conceiver = concepts.Conceiver(twin, store.dataset, config) if "concepts" in use else None
-        successor = with_entries(config, generator={"seed": (store.seed + 1) % 2**31})
+        conceiver = Conceiver(twin, store.dataset, config) if "concepts" in use else None
+        successor = with_entries(
+            config, generator={"seed": (store.seed + 1) % 2**31, "network": store.network}
+        )
         second = Store(store.root, store.dataset, successor, store.device)
 
         def audited(classifier: Classifier, trained_against: Results | None = None) -> Results:
@@ -97,28 +98,20 @@ def retrain(
                 baseline = audited(twin)
                 student.take(found.state)
                 if conceiver:
-                    joint = train_jointly(
-                        student, conceiver, lessons, found, config.retrain, Checkpoint(work)
+                    record = add_concepts(
+                        student, conceiver, lessons, record, Checkpoint(work), staged
                     )
-                    student.take(joint.state if joint.is_kept else found.state)
-                    head = joint.head if joint.is_kept else conceiver.head(None)[0]
-                    if joint.is_kept:
-                        head.save(staged / concepts.FILE)
-                    read = conceiver.read(head, joint.is_kept)[0]
-                    record = record.model_copy(update={"joint": joint.trial, "concepts": read})
                 entries = twin.network.saved_in(staged)
                 # Loaded as its users will load it, which proves that it is a replacement.
                 in_memory = None if model is None else student.module
                 retrained = open_classifier(with_entries(config, model=entries), store, in_memory)
                 after = audited(retrained, before if record.penalty else None)
+                opinions = tuple(x.extras.second_opinion for x in (before, after) if x.extras)
                 outcome = {
                     "comparison": compare_results(before, after),
                     "baseline": compare_results(before, baseline),
                     "balanced": _balanced(store, lessons, original, retrained),
-                    "second_opinions": tuple(
-                        x.extras.second_opinion for x in (before, after) if x.extras
-                    )
-                    or None,
+                    "second_opinions": opinions or None,
                 }
                 record = record.model_copy(update=outcome)
                 _save(after.model_copy(update={"mitigation": record}), staged / "after")

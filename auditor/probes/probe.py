@@ -116,7 +116,7 @@ class Probe:
             # A small shift keeps it from learning the images by heart.
             down, along = torch.randint(-margin, margin + 1, (2,), generator=rng).tolist()
             shifted = images[rows].to(self.device.name).roll((down, along), (2, 3))
-            outputs = team.across(lambda part: self._run(shifted[part])[0], count)
+            outputs = self._run(shifted)[0]  # not shared out: its batch norms need all the rows
             losses = [
                 F.smooth_l1_loss(output[:, 0], targets[name][rows], beta=0.3)
                 if name in self.scales

@@ -123,7 +123,9 @@ class Provenance(Record, frozen=True):
     seed: int
     generator_seed: int | None = None
     effort: float
+    network: str | None = None  # the size of the generator
     device: str
+    rechecked_within: float | None = None  # in log-odds, where a faster copy scored the rest
     store: str
     hashes: dict[str, str]
     model_files: dict[str, str] = {}  # the SHA-256 of each, by name

@@ -20,6 +20,7 @@ class SecondOpinion(Part, frozen=True):
     tests: tuple[Opinion, ...] = ()
     boxes: int = 0  # fitting rows that have one
     latents: int = 0  # that are in use
+    is_crowded: bool = False  # there are too few for each factor to have its own
     scores: tuple[Baselined, ...] = ()  # of the latents, on `n` rows
 
 
@@ -42,15 +43,15 @@ class Concepts(Part, frozen=True):
     accuracy: Estimate | None = None
     surrogate_accuracy: Estimate | None = None
     concepts: tuple[Concept, ...] = ()
-    suggested: tuple[str, ...] = ()  # columns that are worth a test
+    suggested: tuple[str, ...] = ()  # columns that are worth a test, and have none
 
 
 class StandIn(Part, frozen=True):
     """Its faithfulness is taken on rows that it was not trained on."""
 
     explained: float | None = None  # the share of the score's variance
-    agreement: float | None = None  # the share of decisions
-    usual: float | None = None  # the share of the commoner decision
+    agreement: float | None = None  # the share of scores on the same side of the threshold
+    usual: float | None = None  # the share on the commoner side
     paths: tuple[Mediation, ...] = ()
 
 

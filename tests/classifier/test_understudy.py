@@ -8,7 +8,7 @@ from torch import nn
 
 from auditor.classifier.decisions import Decisions
 from auditor.classifier.loading import load_classifier
-from auditor.classifier.understudy import rechecked
+from auditor.classifier.understudy import doubt, errors, rechecked
 from auditor.config import Model, load_config
 from auditor.device import choose_device
 
@@ -22,9 +22,14 @@ def test_rechecking_restores_every_decision_at_a_small_cost(seed, classes, thres
     logits = 3 * rng.normal(size=(3000, classes))
     exact, rough = softmax(logits, 1), softmax(logits + 0.01 * rng.normal(size=logits.shape), 1)
     asked = []
-    found = rechecked(rough, lambda rows: asked.extend(rows) or exact[rows], np.zeros(1), model)
+    found = rechecked(rough, lambda rows: asked.extend(rows) or exact[rows], np.zeros(4), model)
     assert (Decisions.of(found, model).predicted == Decisions.of(exact, model).predicted).all()
     assert len(asked) == len({*asked}) < 0.25 * len(exact)
+
+
+def test_certain_rows_are_no_proof_of_a_small_error():
+    rough, exact = (softmax(np.tile([0, gap], (16, 1)), 1) for gap in (60, 61))
+    assert doubt(errors(rough, exact)) == np.inf
 
 
 class Viewed(nn.Module):

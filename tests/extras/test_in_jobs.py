@@ -20,12 +20,15 @@ TESTS = {"name": "marked", "set": {"mark": "yes"}}, {"name": "hidden", "set": {"
 
 @pytest.fixture(scope="module")
 def audited(table, folder, tmp_path_factory):
-    """The table has a copy of the mark that the graph lacks, and the box of the mark."""
+    """The table has the box of the mark, and columns that the graph lacks."""
     out = tmp_path_factory.mktemp("extras")
     box = {"left": 1, "top": 1, "right": 4, "bottom": np.where(table.mark == "yes", 4, np.nan)}
     config = toy.make_config(*TESTS, diagnostics={"enabled": False, "rows": 60})
-    config["data"]["box"] = list(box)
-    options = {"table": table.assign(**box, shoe=table.index % 7), "images": toy.pixels(table)}
+    config["data"]["box"], config["extras"] = list(box), {"concept_columns": "shoe"}
+    options = {
+        "table": table.assign(**box, shoe=table.index % 7, doctor=table.hidden),
+        "images": toy.pixels(table),
+    }
     options |= {"model": toy.Net(1.0), "cache": folder / "models"}
     extras = ["vae", "concepts", "stand-in", "canonical"]
     results = auditor.audit(config, out, extras=extras, pictures=True, **options)
@@ -42,12 +45,13 @@ def test_a_second_generator_confirms_the_bias_and_is_stored(audited, monkeypatch
     assert audited[2]().extras.second_opinion == opinion
 
 
-def test_post_hoc_concepts_suggest_the_cue_and_nothing_else(audited):
+def test_post_hoc_concepts_suggest_an_untested_cue_and_nothing_else(audited, run):
     found = audited[0].concepts
     assert not found.is_ante_hoc
     assert found.fidelity.estimate > 0.9
-    assert found.suggested == ("mark",)
-    assert "shoe" in {each.column for each in found.concepts}
+    assert {each.column for each in found.concepts} == {None, "mark", "tone", "hidden", "shoe"}
+    assert found.suggested == ()
+    assert run(toy.Net(1.0), TESTS[1], extras=["concepts"]).extras.concepts.suggested == ("mark",)
 
 
 def test_the_stand_in_is_faithful_and_finds_the_direct_effect(audited, table):
@@ -112,7 +116,14 @@ def test_retraining_adds_ante_hoc_concepts_which_then_explain_one_image(learner,
         "--cache",
         learner.parent / "models",
     ]
-    command = ["explain", *map(str, arguments), "--out", str(tmp_path / "letter")]
+    command = [
+        "explain",
+        *map(str, arguments),
+        "--extra",
+        "concepts",
+        "--out",
+        str(tmp_path / "letter"),
+    ]
     CliRunner().invoke(commands, command, catch_exceptions=False)
     told = json.loads((tmp_path / "letter/explanation.json").read_text("utf-8"))
     assert told["is_ante_hoc"]

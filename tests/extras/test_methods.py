@@ -145,7 +145,5 @@ def test_the_deletion_score_is_lowest_for_the_true_place(table):
     ).audited
     image, heat = rows.images[(rows.columns.label == "yes").argmax()], torch.zeros(16, 16)
     heat[toy.BAR] = 1
-    right, wrong = (
-        deletion(classifier_of(toy.Net(0.0)), rows.source.frame, image, x, 1) for x in (heat, -heat)
-    )
+    right, wrong = (deletion(classifier_of(toy.Net(0.0)), image, x, 1) for x in (heat, -heat))
     assert right < 0.2 < 0.6 < wrong

@@ -25,6 +25,15 @@ class Batch:
     attributes: Tensor  # (N, A), encoded
     context: Tensor  # (N, C', H, W)
 
+    def __getitem__(self, rows: Tensor | slice) -> "Batch":
+        return Batch(self.images[rows], self.attributes[rows], self.context[rows])
+
+
+@dataclass(frozen=True)
+class Manner:
+    strength: float = 1.0  # guidance: how hard the flows push towards the new attributes
+    is_careful: bool = False  # they are asked at twice the stops, and so forget less of the image
+
 
 @dataclass(frozen=True)
 class Path:
@@ -40,7 +49,7 @@ class Path:
 class Flow:
     network: Velocity
     taught: tuple[float, ...]  # times from 0 to below 1, around which the network is trained
-    stops: tuple[float, ...]  # the fewer at which it is asked
+    stops: tuple[float, ...]  # the fewer at which it is asked, unless the edit is careful
     device: Device
 
     def fit(
@@ -78,34 +87,38 @@ class Flow:
         )
 
     def invert(self, real: Batch) -> Path:
-        return Path(real, cache(lambda: self._backwards(real)))
+        return Path(real, cache(lambda: self._backwards(real, self.stops)))
 
-    def change(
-        self, path: Path, rows: Tensor, attributes: Tensor, context: Tensor, strength: float
-    ) -> Tensor:
+    def change(self, path: Path, rows: Tensor, edited: Batch, manner: Manner) -> Tensor:
         """How the rows' images differ when the same noise flows under other attributes."""
-        states, velocities = (each[:, rows] for each in path.followed())
+        real, edited = path.real[rows], edited[rows]
+        if manner.is_careful:
+            stops, step = self.taught, _step_by_slope
+            states, velocities = self._backwards(real, stops)
+        else:
+            stops, step = self.stops, _step_by_guess
+            states, velocities = (each[:, rows] for each in path.followed())
         # Guidance by overshooting the attributes works as well as by velocities, at half the cost.
-        attributes = torch.lerp(path.real.attributes[rows], attributes, strength)
-        times, changes, drifts = (*self.stops, 1.0), [torch.zeros_like(states[0])], []
-        for index, time in enumerate(self.stops):
-            velocity = self._velocity(states[index] + changes[-1], time, attributes, context)
+        attributes = torch.lerp(real.attributes, edited.attributes, manner.strength)
+        times, changes, drifts = (*stops, 1.0), [torch.zeros_like(states[0])], []
+        for index, time in enumerate(stops):
+            velocity = self._velocity(states[index] + changes[-1], time, attributes, edited.context)
             drifts.append(velocity - velocities[index])
-            changes.append(_step_on(times[: index + 2], changes, drifts))
+            changes.append(step(times[: index + 2], changes, drifts))
         # What is finer than the last stop belongs to the old content, and goes where that does.
-        rendered, change = states[-1] + (1 - self.stops[-1]) * velocities[-1], changes[-1]
+        rendered, change = states[-1] + (1 - stops[-1]) * velocities[-1], changes[-1]
         replaced = F.max_pool2d(change.square().mean(1, keepdim=True), 3, 1, 1).sqrt() / REPLACED
-        return change - (path.real.images[rows] - rendered) * replaced.clamp(max=1)
+        return change - (real.images - rendered) * replaced.clamp(max=1)
 
-    def _backwards(self, real: Batch) -> tuple[Tensor, Tensor]:
+    def _backwards(self, real: Batch, stops: tuple[float, ...]) -> tuple[Tensor, Tensor]:
         # The network has only ever seen images with some noise on them.
         noise = torch.randn(real.images.shape[1:], generator=torch.Generator().manual_seed(0))
-        states = [torch.lerp(noise.to(real.images.device), real.images, self.stops[-1])]
-        times, velocities = self.stops[::-1], []
+        states = [torch.lerp(noise.to(real.images.device), real.images, stops[-1])]
+        times, velocities = stops[::-1], []
         for index, time in enumerate(times):
             velocities.append(self._velocity(states[-1], time, real.attributes, real.context))
             if index + 1 < len(times):
-                states.append(_step_back(times[: index + 2], states, velocities))
+                states.append(_step_by_slope(times[: index + 2], states, velocities))
         return torch.stack(states[::-1]), torch.stack(velocities[::-1])
 
     @torch.no_grad()
@@ -121,7 +134,7 @@ def stops_between(lowest: float, highest: float, count: int) -> tuple[float, ...
     return (0.0, *(ratios / (1 + ratios)).tolist())
 
 
-def _step_back(times: tuple[float, ...], states: list[Tensor], slopes: list[Tensor]) -> Tensor:
+def _step_by_slope(times: tuple[float, ...], states: list[Tensor], slopes: list[Tensor]) -> Tensor:
     """The state at the last of the times, from those before it, by Adams-Bashforth."""
     step, slope = times[-1] - times[-2], slopes[-1]
     if len(slopes) > 1 and times[-1] < 1:
@@ -129,9 +142,9 @@ def _step_back(times: tuple[float, ...], states: list[Tensor], slopes: list[Tens
     return torch.add(states[-1], slope, alpha=step)
 
 
-def _step_on(times: tuple[float, ...], states: list[Tensor], slopes: list[Tensor]) -> Tensor:
-    """The same forwards, where the guess of the clean image changes far more slowly than the
-    slope. So that is what is extrapolated, as in DPM-Solver++ (Lu et al., 2022)."""
+def _step_by_guess(times: tuple[float, ...], states: list[Tensor], slopes: list[Tensor]) -> Tensor:
+    """The same for long steps forwards. It extrapolates the guess of the clean image, which
+    changes far more slowly than the slope, as DPM-Solver++ does (Lu et al., 2022)."""
     now, then = times[-2:]
     straight = torch.add(states[-1], slopes[-1], alpha=then - now)
     if {0, 1} & {*times[-3:]}:

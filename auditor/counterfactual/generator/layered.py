@@ -6,7 +6,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from auditor.counterfactual.generator.flow import Path
+from auditor.counterfactual.generator.flow import Manner, Path
 from auditor.counterfactual.generator.layers import (
     SMALL,
     Detail,
@@ -35,10 +35,10 @@ class LayeredGenerator:
     lighting: Lighting
     scene: Scene
     detail: Detail | None  # None where the images are no larger than the working size
-    strength: float = 1.0  # guidance: how hard the flows push towards the new attributes
+    manner: Manner = Manner()  # noqa: RUF009 - it is frozen
 
-    def with_strength(self, strength: float) -> "LayeredGenerator":
-        return replace(self, strength=strength)
+    def with_strength(self, strength: float, is_careful: bool = False) -> "LayeredGenerator":
+        return replace(self, manner=Manner(strength, is_careful))
 
     def guided(self, names: list[str]) -> list[str]:
         """Those of the attributes that a flow renders, so that the strength matters to them."""
@@ -113,7 +113,7 @@ class LayeredGenerator:
     def _change(self, latents: Latents, attributes: pd.DataFrame) -> Tensor:
         edited = replace(latents.scene.real, attributes=self.scene.encode(attributes))
         footprint = self.scene.footprint(latents.attributes, attributes)
-        change = self.scene.change(latents.scene, edited, footprint, self.strength) / 2
+        change = self.scene.change(latents.scene, edited, footprint, self.manner) / 2
         change = enlarge(change, latents.neutral)
         if self.detail and latents.detail:
             smooth = enlarge(self.scene.shrink(latents.neutral), change) + change
@@ -121,7 +121,7 @@ class LayeredGenerator:
             edited = self.detail.batch(torch.zeros_like(smooth), smooth, encoded)
             # Where the scene changes, its detail has to follow.
             footprint = footprint.maximum(self.detail.footprint(latents.attributes, attributes))
-            texture = self.detail.change(latents.detail, edited, footprint, self.strength)
+            texture = self.detail.change(latents.detail, edited, footprint, self.manner)
             pattern = self.detail.template.at(encoded - latents.detail.real.attributes)
             change = change + texture / self.detail.scale + pattern * enlarge(footprint, pattern)
         return change

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from auditor.counterfactual.generator.flow import Batch, Flow, Path, stops_between
+from auditor.counterfactual.generator.flow import Batch, Flow, Manner, Path, stops_between
 from auditor.counterfactual.generator.network import Shape, Velocity
 from auditor.data.encoding import Encoding
 from auditor.device import Device
@@ -56,14 +56,13 @@ class Layer:
         touched: Tensor = torch.tensordot(differs.to(self.footprints.device), self.footprints, 1)
         return touched[:, None].clamp(max=1)
 
-    def change(self, path: Path, edited: Batch, footprint: Tensor, strength: float) -> Tensor:
+    def change(self, path: Path, edited: Batch, footprint: Tensor, manner: Manner) -> Tensor:
         """The flow's change. A faint one outside the footprint is its own error, and is dropped."""
         change = torch.zeros_like(path.real.images)
         rows = footprint.flatten(1).any(1).nonzero()[:, 0]
         if not len(rows):
             return change
-        attributes, context = edited.attributes[rows], edited.context[rows]
-        change[rows] = self.flow.change(path, rows, attributes, context, strength)
+        change[rows] = self.flow.change(path, rows, edited, manner)
         size = F.avg_pool2d(change.square().mean(1, keepdim=True), 3, 1, 1).sqrt() / 2
         strong = ((size - FAINT) / (STRONG - FAINT)).clamp(0, 1)
         return change * torch.maximum(enlarge(footprint, change), strong)
