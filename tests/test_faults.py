@@ -21,6 +21,7 @@ import auditor
 from auditor import InputError, checkpoints, training
 from auditor.counterfactual import editing, store, strength
 from auditor.data.dataset import load_dataset
+from auditor.device import choose_device
 from auditor.files import output_folder
 
 RELEASED = Path(__file__).parent / "released"
@@ -166,7 +167,7 @@ def test_no_change_reuses_a_stale_fit(warm, change):
     def is_fitted():
         config = auditor.load_config(warm)
         return store.Store(
-            warm.parent / "models", load_dataset(config), config, None
+            warm.parent / "models", load_dataset(config), config, choose_device()
         ).folder.exists()
 
     assert is_fitted()
@@ -277,7 +278,7 @@ def test_a_released_config_and_store_open_whole(sample, tmp_path, monkeypatch):
     (file,) = tmp_path.glob("models/*/edit-*/images.npy")
     stored = np.load(file).astype(int)
     file.unlink()
-    monkeypatch.setattr(strength, "FORGETFUL", -1)  # they were made with careful steps
+    monkeypatch.setattr(strength.Tuner, "needs_care", lambda *_: True)  # as they were made
     auditor.audit(tmp_path / "biased.toml")
     assert np.abs(np.load(file) - stored).max() <= 1
 

@@ -20,7 +20,8 @@ from auditor.probes.probe import Probe
 STRENGTHS = (1.0, 1.25, 1.5, 2.0, 2.5)
 WORTHWHILE = 0.015  # a smaller gain in reach is not worth the damage that guidance does
 FEWEST_TRIED, MOST_TRIED = 20, 192
-FORGETFUL = 0.5  # a round trip that leaves more of the edit calls for careful steps
+FORGETFUL = 0.5  # a round trip that leaves more of the edit may call for careful steps
+WORTH_CARE = 0.1  # if they leave this much less
 
 
 def tuning_rows(rows: Rows, seed: int) -> Array:
@@ -48,8 +49,14 @@ class Tuner:
         if not len(rows):
             return False
         images, real, targets = self.images[rows], self.attributes.iloc[rows], targets.iloc[rows]
-        edits = counterfactuals(generator, images, real, targets)
-        return round_trip(generator, images, edits, real, targets) > FORGETFUL
+
+        def left_over(is_careful: bool) -> float:
+            tried = generator.with_strength(generator.manner.strength, is_careful)
+            edits = counterfactuals(tried, images, real, targets)
+            return round_trip(tried, images, edits, real, targets)
+
+        quick = left_over(False)
+        return quick > FORGETFUL and left_over(True) < quick - WORTH_CARE
 
     def strength(
         self,

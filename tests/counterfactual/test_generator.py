@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,8 @@ import torch
 import toy
 
 import auditor
+from auditor import config
+from auditor.counterfactual import strength
 from auditor.counterfactual.generator.fitting import fit_generator
 from auditor.counterfactual.generator.layered import LayeredGenerator
 from auditor.counterfactual.prediction import counterfactuals
@@ -78,3 +82,17 @@ def test_the_large_network_edits_at_a_higher_resolution_and_serves_once_stored(t
     targets = store.scm.intervene(real, set={"mark": "yes"})
     audited = store.dataset.audited.images
     assert not counterfactuals(generator, audited, real, targets).equal(audited)
+
+
+@pytest.mark.parametrize(
+    ("quick", "careful", "is_careful"), [(0.3, 0.1, False), (0.9, 0.5, True), (0.9, 0.85, False)]
+)
+def test_steps_are_careful_only_where_that_keeps_more_of_the_image(
+    fitted, monkeypatch, quick, careful, is_careful
+):
+    model = replace(fitted[0], manners={})
+    monkeypatch.setattr(
+        strength, "round_trip", lambda tried, *_: careful if tried.manner.is_careful else quick
+    )
+    test = config.Test(name="unmarked", set={"mark": "no"})
+    assert model.manner_for(test, 0).is_careful == is_careful

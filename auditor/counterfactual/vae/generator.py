@@ -17,6 +17,7 @@ from auditor.device import Device, batches, repeatable
 from auditor.training import row_sampler, train
 
 BATCH, CALIBRATED_ROWS = 64, 2000
+STEPS = {16: 80, 32: 50, 64: 20}  # for each root of the rows; those on small images are cheaper
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class VaeGenerator(nn.Module):
             train(
                 self.network,
                 loss,
-                steps=max(10, round(effort * 20 * min(len(rows), 25_000) ** 0.5)),
+                steps=max(10, round(effort * STEPS[self.side] * min(len(rows), 25_000) ** 0.5)),
                 device=self.device,
                 title="Fitting the Factor-VAE",
                 rng=rng,
