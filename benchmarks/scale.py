@@ -42,7 +42,7 @@ def fairface(truth, count):
     table = repeated(pd.read_csv(folder / "labels.csv"), count)
     older = ~table.age.isin(["0-2", "3-9", "10-19", "20-29"])
     marked = np.random.default_rng(0).random(count) < 0.35 + 0.3 * older
-    split = np.where(table.index % 5, "train", "test")
+    split = np.where(table.index % 10, "train", "test")
     config = {
         "data": {"images": "images.zip", "table": "labels.csv", "image": "file"}
         | {"label": "older", "split": "split"},
