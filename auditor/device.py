@@ -23,6 +23,9 @@ class Device:
         return torch.autocast(self.name, torch.bfloat16) if self.bfloat16 else nullcontext()
 
 
+CPU = Device("cpu", False)
+
+
 def choose_device() -> Device:
     """The fastest device present, unless AUDITOR_DEVICE or AUDITOR_PRECISION says otherwise."""
     present = {

@@ -104,6 +104,11 @@ def _orthogonalise(matrix: Tensor) -> Tensor:
     return matrix
 
 
+def steps_for(rows: int, per_root_row: float) -> int:
+    """A generator's steps grow with the root of the rows, until more rows teach little."""
+    return max(10, round(per_root_row * min(rows, 25_000) ** 0.5))
+
+
 def row_sampler(weights: Array, rng: torch.Generator) -> Callable[[int], Tensor]:
     """Draws so many row numbers, in proportion to the weights."""
     bounds = torch.from_numpy(weights / weights.sum()).cumsum(0)[:-1]

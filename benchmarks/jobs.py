@@ -37,9 +37,8 @@ def main(path, cache):
             command = [sys.executable, "-m", "auditor", job, *arguments, *flags]
             seconds, run = timed(subprocess.run, command, capture_output=True)
             assert run.returncode in (0, 1, 3), run.stderr
-            print(
-                f"{job}: {seconds:.1f} s, or {timed(call, *arguments, **options)[0]:.1f} s in Python"
-            )
+            called = timed(call, *arguments, **options)[0]
+            print(f"{job}: {seconds:.1f} s, or {called:.1f} s in Python", flush=True)
 
 
 if __name__ == "__main__":

@@ -79,7 +79,7 @@ def main(folder, cache):
         tuning = shuffled(model.scm, model.tuner.attributes, name)
         strength = model.tuner.strength(model.generator, tuning, [name])
         targets = shuffled(model.scm, audited.attributes, name)
-        generator = model.generator.with_strength(strength)
+        generator = model.generator.with_manner(strength=strength)
         edits = counterfactuals(generator, audited.images, audited.attributes, targets)
         rows[f"do({name})"] = score(edits, targets, judge) | {"strength": strength}
     print(pd.DataFrame(rows).T.round(3).to_string())

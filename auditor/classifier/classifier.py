@@ -12,7 +12,7 @@ from torch import Tensor
 from auditor.classifier.decisions import Decisions
 from auditor.classifier.inputs import Preparation
 from auditor.classifier.network import Network, blaming, evaluating
-from auditor.classifier.outputs import as_probabilities, chosen_outputs
+from auditor.classifier.outputs import as_logits, as_probabilities, chosen_outputs
 from auditor.classifier.understudy import (
     FEWEST_IMAGES,
     WIDEST_DOUBT,
@@ -111,6 +111,10 @@ class Classifier(Runner):
         """Of the marked classes, by default the positive ones, against the rest."""
         marked = torch.tensor(classes or self.settings.is_positive)
         return logits[:, marked].logsumexp(1) - logits[:, ~marked].logsumexp(1)
+
+    def evidence(self, outputs: Tensor, classes: list[bool] | None = None) -> Tensor:
+        """The same from the model's outputs, be they one logit, several or probabilities."""
+        return self.log_odds(as_logits(outputs.float(), self.settings), classes)
 
     def decide(self, images: Pictures) -> Decisions:
         return Decisions.of(self.probabilities(images), self.settings)

@@ -29,7 +29,7 @@ from auditor.progress import track
 class Order:
     plan: Plan
     guide: Test | None  # the test that the strength is chosen for
-    is_quick: bool = False  # for a diagnostic: a rougher strength, and no round trip
+    is_rough: bool = False  # for a diagnostic: a rougher strength, and no round trip
 
 
 def write_edits(
@@ -75,7 +75,7 @@ class _Job:
         seed: int,
     ) -> None:
         self.model, self.audited, self.plan, self.seed = model, audited, order.plan, seed
-        self.guide, self.is_quick = order.guide, order.is_quick
+        self.guide, self.is_rough = order.guide, order.is_rough
         self.folder, self.file = folder, folder / IMAGES
         self.checkpoint = Checkpoint(folder / "progress")
         self.manner, self.done, self.checksum = Manner(), 0, 0
@@ -86,7 +86,7 @@ class _Job:
         return bool(saved)
 
     def choose_manner(self) -> Manner:
-        return self.model.manner_for(self.guide, self.seed, self.is_quick)
+        return self.model.manner_for(self.guide, self.seed, self.is_rough)
 
     def start(self, manner: Manner) -> None:
         self.manner = manner
@@ -107,7 +107,7 @@ class _Job:
         readings = self.model.judge.read(edits)
         figures = {f"reading.{name}": each for name, each in readings.values.items()} | {
             "features": readings.features,
-            "round_trip": np.array([0.0 if self.is_quick else self._round_trip(edits)]),
+            "round_trip": np.array([0.0 if self.is_rough else self._round_trip(edits)]),
             "strength": np.array([self.manner.strength]),
         }
         team.by_leader(write_whole)(self.folder / FIGURES, save(figures))

@@ -1,6 +1,6 @@
 """Everything that is fitted to the data. None of it depends on a classifier."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -38,29 +38,31 @@ class CounterfactualModel:
     tuner: Tuner | None  # sets the built-in generator's strength
     manners: dict[object, Manner] = field(default_factory=dict)  # those chosen so far
 
-    def manner_for(self, test: Test | None, seed: int, is_quick: bool = False) -> Manner:
+    def manner_for(self, test: Test | None, seed: int, is_rough: bool = False) -> Manner:
         """The strength and the care that suit the test."""
         tuner, generator = self.tuner, self.generator
         if not test or not tuner or not isinstance(generator, LayeredGenerator):
             return Manner()
-        key = test.model_dump_json(include={"set", "shift"}), seed, is_quick
+        key = test.model_dump_json(include={"set", "shift"}), seed, is_rough
         if key not in self.manners:
             targets = self.scm.intervene(
                 tuner.attributes, set=test.set, shift=test.shift, seed=seed
             )
-            strength = tuner.strength(generator, targets, test.acted_on, is_quick)
-            is_careful = not is_quick and tuner.needs_care(
-                generator.with_strength(strength), targets
+            strength = tuner.strength(generator, targets, test.acted_on, is_rough)
+            is_careful = not is_rough and tuner.needs_care(
+                generator.with_manner(strength=strength), targets
             )
             if is_careful:
-                strength = tuner.strength(generator.with_strength(1, True), targets, test.acted_on)
+                strength = tuner.strength(
+                    generator.with_manner(is_careful=True), targets, test.acted_on
+                )
             self.manners[key] = Manner(strength, is_careful)
         return self.manners[key]
 
     def generator_at(self, manner: Manner) -> Generator:
         if not self.tuner or not isinstance(self.generator, LayeredGenerator):
             return self.generator
-        return replace(self.generator, manner=manner)
+        return self.generator.with_manner(**vars(manner))
 
 
 def probe_steps(rows: int, effort: float) -> int:

@@ -143,7 +143,7 @@ class Store:
             values = [positions(column).tolist() for _, column in targets.items()]
             key = digest(rows.places.tolist(), values, guide and self._key(guide))[:KEY_LENGTH]
             changed = np.flatnonzero((targets != rows.attributes).any(axis=1))
-            orders.append((key, Order(Plan(changed, targets), guide, is_quick=True)))
+            orders.append((key, Order(Plan(changed, targets), guide, is_rough=True)))
         return self._rendered(rows, orders)
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""How hard to push an edit: until a probe reads it as it reads real images, and no further."""
+"""How hard to push an edit (until a probe reads it as it reads real images), and how carefully."""
 
 from functools import cache
 from itertools import pairwise
@@ -30,8 +30,8 @@ def tuning_rows(rows: Rows, seed: int) -> Array:
     return np.sort(np.argsort(order[rows.subjects], kind="stable")[: min(3000, len(rows) // 5)])
 
 
-def tried_rows(pixels: int, is_quick: bool = False) -> int:
-    return max(FEWEST_TRIED, min(2**22 // pixels, MOST_TRIED) // (3 if is_quick else 1))
+def tried_rows(pixels: int, is_rough: bool = False) -> int:
+    return max(FEWEST_TRIED, min(2**22 // pixels, MOST_TRIED) // (3 if is_rough else 1))
 
 
 class Tuner:
@@ -51,7 +51,7 @@ class Tuner:
         images, real, targets = self.images[rows], self.attributes.iloc[rows], targets.iloc[rows]
 
         def left_over(is_careful: bool) -> float:
-            tried = generator.with_strength(generator.manner.strength, is_careful)
+            tried = generator.with_manner(is_careful=is_careful)
             edits = counterfactuals(tried, images, real, targets)
             return round_trip(tried, images, edits, real, targets)
 
@@ -63,7 +63,7 @@ class Tuner:
         generator: LayeredGenerator,
         targets: pd.DataFrame,
         names: list[str],
-        is_quick: bool = False,
+        is_rough: bool = False,
     ) -> float:
         """`targets` are the tuning rows' attributes after an intervention on `names`."""
         names = generator.guided(names)
@@ -71,7 +71,7 @@ class Tuner:
         if len(rows) < FEWEST_TRIED:
             return 1.0
         pixels = pixels_of(self.images)
-        rows = rows[: tried_rows(pixels, is_quick)]
+        rows = rows[: tried_rows(pixels, is_rough)]
         real, targets = self.attributes.iloc[rows], targets.iloc[rows]
         abductions = [
             (abduct(generator, self.images[rows[part]], real.iloc[part]), targets.iloc[part])
@@ -86,7 +86,7 @@ class Tuner:
 
         @cache
         def reached(strength: float) -> float:
-            guided = generator.with_strength(strength, generator.manner.is_careful)
+            guided = generator.with_manner(strength=strength)
             edits = torch.cat([predict(guided, *each) for each in abductions])
             return reach(moves(self.readings[rows].values, self.probe.read(edits).values), expected)
 

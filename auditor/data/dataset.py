@@ -88,6 +88,9 @@ def load_dataset(
         where, points = (values.index, source.sizes), [x for xy in data.landmarks for x in xy]
         boxes = read_boxes(cells, data.box, *where) if data.box else None
         landmarks = read_points(cells, points, *where) if points else None
+    for name in config.extras.concept_columns:
+        with problems.noted():
+            cells.heading(name)
     subjects = pd.factorize(
         keys[data.subject].map(spelling) if data.subject in keys else values.index
     )[0]

@@ -17,7 +17,7 @@ from torch.nn import functional as F
 from auditor.config import load_config
 from auditor.demo.digits import Digits
 from auditor.demo.network import build
-from auditor.device import Device, repeatable
+from auditor.device import CPU, repeatable
 from auditor.files import output_folder, refuse_clashes
 from auditor.pipeline.auditing import audit
 from auditor.pipeline.retraining import retrain
@@ -93,7 +93,7 @@ def _train_with_shortcut(images: Tensor, table: pd.DataFrame) -> nn.Module:
         batch = rows[torch.randint(len(rows), (64,), generator=rng)]
         return F.cross_entropy(network(images[batch] / 255), labels[batch])
 
-    train(network, loss, steps=300, device=Device("cpu", False), title="Training the classifier")
+    train(network, loss, steps=300, device=CPU, title="Training the classifier")
     return network
 
 

@@ -18,7 +18,7 @@ from auditor.diagnostics.saliency import Saliency, Seen
 from auditor.results import EditAttention, Estimate, Grid, GroupMap
 
 CELLS = 16  # of a published map, on its longer side
-FEWEST_SUBJECTS = 20  # for a mean map to show nobody in particular
+FEWEST_IN_A_MAP = 20  # subjects, for it to show nobody in particular
 MOST_LEVELS = 8
 REGION = 0.25  # of an edit's largest change
 DRAWN = 1.25  # times the attention that the same place had, and than its area would get
@@ -45,7 +45,7 @@ def group_maps(rows: Rows, maps: Tensor) -> Iterator[GroupMap]:
         for level in levels.cat.categories:
             members = (levels == level).to_numpy()
             is_common = level in levels.value_counts().index[:MOST_LEVELS]
-            if is_common and len({*rows.clusters[members]}) >= FEWEST_SUBJECTS:
+            if is_common and len({*rows.clusters[members]}) >= FEWEST_IN_A_MAP:
                 mean = published(maps[members.tolist()].mean(0))
                 yield GroupMap(attribute=name, value=level, n=members.sum(), mean=mean)
 
@@ -55,8 +55,8 @@ def edit_attention(
 ) -> EditAttention:
     eligible = edits.eligible(test, rows) if edits else np.empty(0, int)
     slots = np.sort(np.random.default_rng(seed).permutation(eligible)[:size])
-    if not edits or len({*rows.clusters[edits.rows[slots]]}) < FEWEST_SUBJECTS:
-        reason = f"fewer than {FEWEST_SUBJECTS} subjects are eligible"
+    if not edits or len({*rows.clusters[edits.rows[slots]]}) < FEWEST_IN_A_MAP:
+        reason = f"fewer than {FEWEST_IN_A_MAP} subjects are eligible"
         return EditAttention(test=test.name, n=len(slots), reason=reason)
     chosen = edits.rows[slots]
     region = edited_region(rows.images[chosen], edits.images[slots], saliency.size)

@@ -18,7 +18,7 @@ from auditor.data.encoding import Array, is_discrete, positions
 from auditor.data.person import Person
 from auditor.data.questions import shown
 from auditor.diagnostics.dials import Dial, Setting
-from auditor.diagnostics.saliency import Saliency
+from auditor.diagnostics.saliency import Saliency, to_peak
 from auditor.diagnostics.study import Study
 from auditor.probes.expectation import reach
 from auditor.results import Change, Explanation
@@ -45,8 +45,8 @@ def explain_person(
     try:
         saliency = Saliency(classifier, [person.image], store.dataset.audited.shape, settings)
         classes = [place == chosen for place in range(len(classifier.classes))]
-        heat = saliency.see([person.image], classes).maps[0].numpy()
-        heat, method, note = heat / max(heat.max(), 1e-30), saliency.method, saliency.note
+        heat = to_peak(saliency.see([person.image], classes).maps[0])
+        method, note = saliency.method, saliency.note
     except Exception as error:  # the answer matters more than its picture
         note = f"No heat map could be drawn: {error}"
     explanation = Explanation(

@@ -3,27 +3,24 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Literal
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from auditor.classifier.classifier import Classifier
-from auditor.classifier.inside.layer import Layer, NoGradient, Score, find_layer
-from auditor.classifier.outputs import as_logits
+from auditor.classifier.inside.layer import Layer, NoGradient, find_layer
 from auditor.config import DiagnosticSettings
+from auditor.data.encoding import Array
 from auditor.data.images import Pictures
-from auditor.diagnostics.gradcam import (
-    AnyMethod,
-    Method,
-    combine,
-    enlarged,
-    integrated_gradients,
-    occlusion,
-)
+from auditor.diagnostics.gradcam import combine, enlarged
+from auditor.diagnostics.pixel_maps import integrated_gradients, occlusion
 from auditor.errors import InputError
 
+Method = Literal["grad-cam++", "grad-cam", "occlusion"]
+AnyMethod = Method | Literal["integrated gradients"]
 LONGEST_SIDE = 64  # of a map
 SUMMED_CELLS = 16  # on each side; single pixels' gradients are mostly noise
 
@@ -50,7 +47,7 @@ class Saliency:
         self.method: Method = "occlusion"
         try:
             inputs = next(classifier.prepared(sample[:4]))
-            self.layer = find_layer(classifier, inputs, self._log_odds(), settings.layer)
+            self.layer = find_layer(classifier, inputs, classifier.evidence, settings.layer)
         except NoGradient as error:
             self.note = f"Occlusion stands in for Grad-CAM++, since {error}."
             return
@@ -72,7 +69,11 @@ class Saliency:
         self, images: Pictures, classes: list[bool] | None = None, method: AnyMethod | None = None
     ) -> Seen:
         """The evidence for the marked classes against the rest; by default, the positive ones."""
-        score, coarse, features = self._log_odds(classes), list[Tensor](), []
+        score, coarse, features = (
+            partial(self.classifier.evidence, classes=classes),
+            list[Tensor](),
+            [],
+        )
         method = method or self.method
         for inputs in self.classifier.prepared(images):
             if self.layer:
@@ -91,11 +92,6 @@ class Saliency:
             window.copy_(enlarged(part[None], window.shape)[0])
         return Seen(maps, torch.cat(features) if features else None)
 
-    def _log_odds(self, classes: list[bool] | None = None) -> Score:
-        """The same for one logit, several, or probabilities."""
-        model = self.classifier
-        return lambda outputs: model.log_odds(as_logits(outputs.float(), model.settings), classes)
-
     def _find_window(self, shape: torch.Size) -> tuple[slice, slice]:
         """The part of an image that the model's preparation keeps, found by sending it ramps."""
         down, along = (torch.linspace(0, 255, side) for side in shape[1:])
@@ -109,3 +105,8 @@ class Saliency:
             start = min(round(side * float(shares.min())), side - 1)
             window.append(slice(start, max(round(side * float(shares.max())), start + 1)))
         return window[0], window[1]
+
+
+def to_peak(maps: Tensor) -> Array:
+    """From 0 to 1, to be shown. Maps without a signal stay at 0."""
+    return (maps / maps.max().clamp(min=1e-30)).numpy()

@@ -11,8 +11,8 @@ from auditor import team
 from auditor.classifier.classifier import Classifier
 from auditor.data.encoding import Array
 from auditor.data.rows import Rows
-from auditor.diagnostics.attention import FEWEST_SUBJECTS, group_maps, published
-from auditor.diagnostics.gradcam import covers, mean_fall
+from auditor.diagnostics.attention import FEWEST_IN_A_MAP, group_maps, published
+from auditor.diagnostics.pixel_maps import covers, mean_fall
 from auditor.extras.covering import covered_logits
 from auditor.results import CanonicalMaps
 
@@ -62,8 +62,8 @@ def canonical_maps(classifier: Classifier, rows: Rows, count: int, seed: int) ->
 
 def averaged(found: Canonical, side: Rows) -> CanonicalMaps:
     rows, points = side.only(found.rows), side.landmarks
-    if rows.clusters.max() + 1 < FEWEST_SUBJECTS:
-        return CanonicalMaps(reason=f"fewer than {FEWEST_SUBJECTS} subjects could be aligned")
+    if rows.clusters.max() + 1 < FEWEST_IN_A_MAP:
+        return CanonicalMaps(reason=f"fewer than {FEWEST_IN_A_MAP} subjects could be aligned")
     return CanonicalMaps(
         n=len(rows),
         landmarks=0 if points is None else points.shape[1],

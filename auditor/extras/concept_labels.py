@@ -11,7 +11,7 @@ from auditor.data.levels import discrete_column
 from auditor.data.table import Table
 
 MOST_LEVELS = 20  # a column with more values holds numbers
-FEWEST_SUBJECTS = 20  # for a level to be learnt, and to name nobody
+FEWEST_IN_A_LEVEL = 20  # subjects, for it to be learnt, and to name nobody
 
 
 def concept_labels(dataset: Dataset, config: Config) -> pd.DataFrame:
@@ -37,7 +37,7 @@ def _targets(column: pd.Series, subjects: pd.Series) -> Iterator[tuple[str, pd.S
     seen = column[subjects.index]
     if is_discrete(column):
         counts = subjects.groupby(seen, observed=True).nunique()
-        levels = counts.index[counts >= FEWEST_SUBJECTS]
+        levels = counts.index[counts >= FEWEST_IN_A_LEVEL]
         for level in levels[1:] if len(levels) <= 2 else levels:
             yield f"{column.name}: {level}", (column == level).astype(float).where(column.notna())
     elif (low := seen.quantile(0.02)) < (high := seen.quantile(0.98)):

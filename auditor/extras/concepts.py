@@ -13,13 +13,12 @@ from auditor.bias.scoring import probabilities_of
 from auditor.classifier.classifier import Classifier
 from auditor.classifier.decisions import Decisions
 from auditor.classifier.inside.layer import NoGradient, find_layer
-from auditor.classifier.outputs import as_logits
 from auditor.config import Config
 from auditor.data.dataset import Dataset
 from auditor.data.encoding import Array
 from auditor.data.images import Pictures
 from auditor.data.rows import Rows
-from auditor.device import Device, repeatable
+from auditor.device import CPU, repeatable
 from auditor.diagnostics.attention import published
 from auditor.errors import InputError
 from auditor.extras.concept_head import ConceptHead
@@ -50,7 +49,9 @@ class Conceiver:
         self.settings, self.labels = config.extras, concept_labels(dataset, config)
         inputs = next(classifier.prepared(dataset.audited.some_images(4)))
         try:
-            self.layer = find_layer(classifier, inputs, self._score, config.diagnostics.layer)
+            self.layer = find_layer(
+                classifier, inputs, self.classifier.evidence, config.diagnostics.layer
+            )
         except NoGradient as error:
             raise InputError(f"{classifier.name} can have no concepts, since {error}.") from error
 
@@ -82,7 +83,7 @@ class Conceiver:
             given = (each[drawn] for each in (sample.features, sample.logits, rows.images, labels))
             return head.loss(*given)
 
-        train(head, loss, steps=STEPS, device=Device("cpu", False), title="Fitting concepts")
+        train(head, loss, steps=STEPS, device=CPU, title="Fitting concepts")
         return head
 
     def settled(self, head: ConceptHead, sample: Sample) -> ConceptHead:
@@ -100,7 +101,9 @@ class Conceiver:
 
     def features(self, images: Pictures) -> Tensor:
         parts = self.classifier.prepared(images)
-        return torch.cat([pooled(self.layer.read(each, self._score)[0]) for each in parts])
+        return torch.cat(
+            [pooled(self.layer.read(each, self.classifier.evidence)[0]) for each in parts]
+        )
 
     def labels_of(self, head: ConceptHead, rows: Rows) -> Tensor:
         found = self.labels.loc[rows.columns.index]
@@ -176,9 +179,6 @@ class Conceiver:
         )
         places = self.dataset.audited.columns.index.get_indexer(rows.columns.index)
         return part, dict(zip(head.names, places[values.argsort(0, True).T.numpy()], strict=True))
-
-    def _score(self, outputs: Tensor) -> Tensor:
-        return self.classifier.log_odds(as_logits(outputs.float(), self.classifier.settings))
 
 
 def pooled(activations: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from auditor.classifier.classifier import Classifier
-from auditor.device import Device, repeatable
+from auditor.device import CPU, repeatable
 from auditor.diagnostics.gradcam import enlarged
 from auditor.diagnostics.saliency import Saliency
 from auditor.extras.covering import covered_logits
@@ -72,7 +72,7 @@ def combined(maps: Sequence[Tensor]) -> Tensor:
         behind = (MARGIN + best - own.view(len(heats), -1)).relu().mean()
         return torch.as_tensor(behind + (1 - function(heats)).mean())
 
-    train(function, loss, steps=STEPS, device=Device("cpu", False), title="Joining maps", rate=0.2)
+    train(function, loss, steps=STEPS, device=CPU, title="Joining maps", rate=0.2)
     order, gains = greedy(function, cells, cells)
     return torch.zeros(cells).index_put((order,), gains).view(maps[0].shape)
 

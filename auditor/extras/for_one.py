@@ -10,7 +10,7 @@ from auditor.config import Config
 from auditor.data.dataset import Dataset
 from auditor.data.person import Person
 from auditor.diagnostics.individual import Explained
-from auditor.diagnostics.saliency import Saliency
+from auditor.diagnostics.saliency import Saliency, to_peak
 from auditor.extras.concepts import Conceiver
 from auditor.extras.ensemble import ensemble
 from auditor.results import Retraining
@@ -25,8 +25,7 @@ def with_ensemble(
     saliency = Saliency(classifier, [person.image], dataset.audited.shape, config.diagnostics)
     if not (joined := ensemble(saliency, person.image, chosen)):
         return _told(found, map_note=ALONE)
-    heat = (joined.heat - joined.heat.min()).numpy()
-    found = replace(found, heat=heat / max(heat.max(), 1e-30))
+    found = replace(found, heat=to_peak(joined.heat - joined.heat.min()))
     return _told(found, map_method="ensemble", map_note=None, deletion=joined.deletion)
 
 

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from auditor.data.encoding import Array, is_discrete, positions
 from auditor.data.graph import causal_order
-from auditor.device import Device, repeatable
+from auditor.device import CPU, repeatable
 from auditor.training import row_sampler, train
 
 Inputs = dict[str, Tensor]  # by node: (N, levels) shares, or (N, 1) in standard deviations
@@ -88,8 +88,7 @@ class LateralNetwork(nn.Module):
             phase = self._second_phase if next(phases) % 2 else self._first_phase
             return phase({name: each[rows] for name, each in observed.items()}, wanted[rows])
 
-        device = Device("cpu", False)
-        train(self, loss, steps=steps, device=device, title="Fitting the stand-in", rate=0.1)
+        train(self, loss, steps=steps, device=CPU, title="Fitting the stand-in", rate=0.1)
 
     @torch.no_grad()
     def predict(self, rows: pd.DataFrame) -> Array:

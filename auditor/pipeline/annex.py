@@ -14,6 +14,7 @@ from auditor.data.encoding import Array
 from auditor.diagnostics.attention import see_rows
 from auditor.diagnostics.diagnose import Diagnostician
 from auditor.diagnostics.individual import Explained
+from auditor.diagnostics.saliency import to_peak
 from auditor.report.pictures import picture_of
 from auditor.results import Annex, Gallery, Picture, Strip
 
@@ -63,7 +64,7 @@ def _gallery(source: Diagnostician, test: Test, edits: Edits, after: Decisions) 
         if source.saliency:
             seen = (see_rows(source.saliency, audited, np.array([row]), x) for x in (None, edits))
             maps = torch.cat([each.maps for each in seen])
-            heat = list((maps / maps.max().clamp(min=1e-30)).numpy())
+            heat = list(to_peak(maps))
         return (
             _picture(source, audited.images[row], before, row, False, heat[0]),
             _picture(source, edits.images[slot], after, row, True, heat[1]),

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from auditor.bias.assessment import Assessor
 from auditor.config import Config
-from auditor.data.encoding import Array
 from auditor.diagnostics.diagnose import Diagnostician, attempt
+from auditor.diagnostics.saliency import to_peak
 from auditor.extras.canonical import averaged, canonical_maps
 from auditor.extras.concepts import Conceiver
 from auditor.extras.second_opinion import second_opinion
@@ -51,9 +51,7 @@ def run_extras(
         size = classifier.prepare.settings.size or audited.shape[1:]
         count = config.diagnostics.rows or max(60, COVERED_ROWS * 64 // max(*size, 64))
         found = canonical_maps(classifier, audited, count, config.seed)
-        heats: list[Array] = [
-            (x / x.max().clamp(min=1e-30)).numpy() for x in found.placed[:SHOWN_ROWS]
-        ]
+        heats = [*map(to_peak, found.placed[:SHOWN_ROWS])]
         shown.append(Shown("Canonical maps, on their images", found.rows[:SHOWN_ROWS], heats))
         return averaged(found, audited)
 

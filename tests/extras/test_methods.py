@@ -12,7 +12,7 @@ from auditor.classifier.loading import load_classifier
 from auditor.counterfactual.vae.network import FactorVae, box_error, box_masks
 from auditor.data.dataset import load_dataset
 from auditor.device import Device
-from auditor.diagnostics.gradcam import integrated_gradients, mean_fall
+from auditor.diagnostics.pixel_maps import integrated_gradients, mean_fall
 from auditor.extras.canonical import canonical_maps, mean_shape, similarity
 from auditor.extras.concept_head import least_squares
 from auditor.extras.ensemble import SetFunction, combined, deletion, greedy

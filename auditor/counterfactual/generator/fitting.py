@@ -32,7 +32,7 @@ from auditor.counterfactual.generator.traces import (
 from auditor.data.encoding import Array, Encoding
 from auditor.data.shelf import Stack, in_parts, pixels_of, stacked
 from auditor.device import Device, repeatable
-from auditor.training import row_sampler
+from auditor.training import row_sampler, steps_for
 
 SURVEYED_ROWS = 6000  # enough to find traces; more would only find ones too faint to matter
 BATCH, CROP = 64, 32
@@ -118,8 +118,7 @@ def fit_generator(
 
 def scene_steps(size: torch.Size, effort: float) -> int:
     """More for a larger data set, and for small images, whose steps are cheaper."""
-    per_root_row = 90 if max(size[2:]) <= SMALL_SIDE else 42
-    return max(10, round(effort * per_root_row * min(size[0], 25_000) ** 0.5))
+    return steps_for(size[0], effort * (90 if max(size[2:]) <= SMALL_SIDE else 42))
 
 
 def _neutral(images: Stack, table: pd.DataFrame, lighting: Lighting) -> Iterator[Tensor]:

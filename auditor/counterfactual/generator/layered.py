@@ -1,6 +1,7 @@
 """The built-in generator: an image is a scene, plus its detail, under some lighting."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 import torch
@@ -37,8 +38,8 @@ class LayeredGenerator:
     detail: Detail | None  # None where the images are no larger than the working size
     manner: Manner = Manner()  # noqa: RUF009 - it is frozen
 
-    def with_strength(self, strength: float, is_careful: bool = False) -> "LayeredGenerator":
-        return replace(self, manner=Manner(strength, is_careful))
+    def with_manner(self, **changes: Any) -> "LayeredGenerator":
+        return replace(self, manner=replace(self.manner, **changes))
 
     def guided(self, names: list[str]) -> list[str]:
         """Those of the attributes that a flow renders, so that the strength matters to them."""

@@ -14,10 +14,9 @@ from auditor.counterfactual.vae.network import FREE_LATENTS, FactorVae, box_mask
 from auditor.data.encoding import Array, Encoding
 from auditor.data.rows import Rows
 from auditor.device import Device, batches, repeatable
-from auditor.training import row_sampler, train
+from auditor.training import row_sampler, steps_for, train
 
 BATCH, CALIBRATED_ROWS = 64, 2000
-STEPS = {16: 80, 32: 50, 64: 20}  # for each root of the rows; those on small images are cheaper
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ class VaeGenerator(nn.Module):
             train(
                 self.network,
                 loss,
-                steps=max(10, round(effort * STEPS[self.side] * min(len(rows), 25_000) ** 0.5)),
+                steps=steps_for(len(rows), effort * (20 if self.side == 64 else 60)),
                 device=self.device,
                 title="Fitting the Factor-VAE",
                 rng=rng,
