@@ -158,7 +158,7 @@ def commands(truth, cases):
         for name in ("strong", "mild")
     )
     yield "A second classifier, beside the first", None, warm, cold, ""
-    yield "auditor --help", None, min(seconds("--help") for _ in range(3)), np.nan, ""
+    yield "auditor --help", None, min(seconds("--help") for _ in range(3)), None, ""
 
 
 PARTS = {
@@ -179,8 +179,9 @@ def main(truth, cases, only):
     print(f"{choose_device()}, {torch.get_num_threads()} threads")
     for part in only or PARTS:
         for work, count, ours, peer, remark in PARTS[part](truth.resolve(), cases):
-            both = (f"{count / x:,.0f}/s" if count else f"{x:.3g} s" for x in (ours, peer))
-            print(f"{work}: {' beside '.join(both)}, {peer / ours:.1f}×. {remark}", flush=True)
+            both = [f"{count / x:,.0f}/s" if count else f"{x:.3g} s" for x in (ours, peer) if x]
+            ratio = f" beside {both[-1]}, {peer / ours:.1f}×" if peer else ""
+            print(f"{work}: {both[0]}{ratio}. {remark}", flush=True)
 
 
 if __name__ == "__main__":

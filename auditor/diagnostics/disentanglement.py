@@ -93,6 +93,7 @@ def dci(latents: Array, factors: Array, seed: int = 0) -> DCI:
 def concentration(importance: Array) -> float:
     """One minus each row's entropy, weighted by the rows' sums. By latent it is disentanglement,
     and by factor completeness."""
+    importance = importance.clip(0)  # rounding can leave a trace below zero, which has no entropy
     rows = importance[importance.sum(1) > 0]
     if not len(rows):
         return 0.0

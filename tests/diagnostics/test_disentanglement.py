@@ -64,3 +64,7 @@ def test_only_an_attribute_that_shares_the_labels_features_is_tangled_not_one_th
     }
     scores = {each.name: each for each in found.scores}
     assert scores["dci_informativeness"].value > scores["dci_informativeness"].shuffled + 0.2
+
+
+def test_an_importance_that_rounds_below_zero_counts_as_none():
+    assert concentration(np.array([[1, -1e-18], [0, 1]])) == 1
