@@ -27,11 +27,12 @@ def level_named(value: object, levels: Iterable[object]) -> int | None:
 
 def codes_in(table: Table, cells: pd.Series, levels: Iterable[object], key: str) -> pd.Series:
     """Each cell's index among the levels that the config gives under `key`; -1 if it is empty."""
-    codes = cells.map({value: level_named(value, levels) for value in cells.dropna().unique()})
+    values = cells.dropna().unique()
+    codes = cells.map({value: level_named(value, levels) for value in values})
     unknown = cells[codes.isna() & cells.notna()]
     if len(unknown):
         raise table.fault(unknown, f"is not in {key}", suggestion(unknown.iloc[0], levels))
-    zeros, minus_ones = (cells.map(spelling) == number for number in ("0", "-1"))
+    zeros, minus_ones = (cells.isin([x for x in values if spelling(x) == y]) for y in ("0", "-1"))
     if {*codes[zeros]} & {*codes[minus_ones]}:
         raise table.fault(
             cells[minus_ones], f"and '0' are not both in {key}", "Empty or correct one."
