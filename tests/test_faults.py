@@ -16,12 +16,14 @@ import numpy as np
 import pytest
 import toy
 from PIL import Image
+from safetensors.torch import load_file
 
 import auditor
-from auditor import InputError, checkpoints, training
+from auditor import InputError, checkpoints, results, training
 from auditor.counterfactual import editing, store, strength
 from auditor.data.dataset import load_dataset
 from auditor.device import choose_device
+from auditor.extras.concept_head import ConceptHead
 from auditor.files import output_folder
 
 RELEASED = Path(__file__).parent / "released"
@@ -254,10 +256,19 @@ def test_without_pango_the_user_is_told_first_and_gets_the_rest(
     ]
 
 
-@pytest.mark.parametrize("sample", sorted(RELEASED.glob("results-*.json")), ids=lambda x: x.name)
+@pytest.mark.parametrize("sample", sorted(RELEASED.glob("*.json")), ids=lambda x: x.name)
 def test_released_results_open_whole(sample):
+    kind = getattr(results, sample.name.partition("-")[0].title())
     stored = json.loads(sample.read_text(encoding="utf-8"))
-    assert auditor.Results.load(sample).model_dump(mode="json", exclude_unset=True) == stored
+    assert kind.load(sample).model_dump(mode="json", exclude_unset=True) == stored
+
+
+@pytest.mark.parametrize("sample", sorted(RELEASED.glob("concepts-*.zip")), ids=lambda x: x.name)
+def test_released_concepts_open_whole(sample, tmp_path):
+    file = Path(zipfile.ZipFile(sample).extract("concepts.safetensors", tmp_path))
+    head, stored = ConceptHead.load(file), load_file(file)
+    assert head.names[0] == "hidden: b"
+    assert all(each.equal(stored[key]) for key, each in head.state_dict().items())
 
 
 @pytest.mark.parametrize("sample", sorted(RELEASED.glob("store-*.zip")), ids=lambda x: x.name)

@@ -25,7 +25,8 @@ def with_ensemble(
     saliency = Saliency(classifier, [person.image], dataset.audited.shape, config.diagnostics)
     if not (joined := ensemble(saliency, person.image, chosen)):
         return _told(found, map_note=ALONE)
-    found = replace(found, heat=to_peak(joined.heat - joined.heat.min()))
+    # Gains fall steeply, and without the root only the first few cells would show.
+    found = replace(found, heat=to_peak((joined.heat - joined.heat.min()).sqrt()))
     return _told(found, map_method="ensemble", map_note=None, deletion=joined.deletion)
 
 
