@@ -15,10 +15,7 @@ from auditor.config import Model
 from auditor.data.encoding import Array
 from auditor.device import Device
 
-FEWEST_WEIGHTS, MOST_WEIGHTS = (
-    10**6,
-    2**28,
-)  # a smaller model gains little, and a larger has no room
+FEWEST_WEIGHTS, MOST_WEIGHTS = 10**6, 2**28  # fewer gain little, and more leave no room
 FEWEST_IMAGES, FEWEST_ERRORS = 8, 4
 WIDEST_DOUBT = 1.0  # in log-odds; beyond it, too many images would be scored twice
 SPOT_CHECK = 128  # one image in so many is scored twice anyway
@@ -34,10 +31,8 @@ class Understudy(nn.Module):
             for layer in (each for each in twin.modules() if isinstance(each, nn.Conv2d)):
                 layer.weight.data = _rounded(layer.weight.data)
         else:
-            with (
-                suppress(Exception),
-                warnings.catch_warnings(action="ignore"),
-            ):  # not all code traces
+            # Not all code can be traced.
+            with suppress(Exception), warnings.catch_warnings(action="ignore"):
                 twin = fuse(twin, inplace=True)
         self.twin, self.device = twin.to(memory_format=torch.channels_last), device
 

@@ -10,7 +10,13 @@ from torch.nn import functional as F
 from auditor import team
 from auditor.checkpoints import NO_CHECKPOINT, Checkpoint
 from auditor.config.sections import ExtraSettings
-from auditor.counterfactual.vae.network import FREE_LATENTS, FactorVae, box_masks, losses_by_row
+from auditor.counterfactual.vae.network import (
+    FREE_LATENTS,
+    WIDTHS,
+    FactorVae,
+    box_masks,
+    losses_by_row,
+)
 from auditor.data.encoding import Array, Encoding
 from auditor.data.rows import Rows
 from auditor.device import Device, batches, repeatable
@@ -31,7 +37,7 @@ class VaeGenerator(nn.Module):
         super().__init__()
         self.rows, self.device, self.seed = rows, device, seed
         self.encoding = Encoding(rows.attributes)
-        self.side = next(side for side in (16, 32, 64) if side >= min(max(rows.shape[1:]), 64))
+        self.side = next(side for side in WIDTHS if side >= min(max(rows.shape[1:]), 64))
         self.taught = len(self.encoding.owners)
         with repeatable(seed):
             self.network = FactorVae(rows.shape[0], self.side, self.taught)

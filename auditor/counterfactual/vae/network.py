@@ -8,15 +8,16 @@ from torch.func import functional_call
 from torch.nn import functional as F
 
 FREE_LATENTS, HIDDEN = 24, 256
+WIDTHS = {16: [64, 96], 32: [48, 64, 96], 64: [32, 48, 64, 96]}  # by side; each halves it
 CORRELATION_WEIGHT, SUPERVISION_WEIGHT = 4, 40
 
 
 class FactorVae(nn.Module):
-    """For square images whose side is 16, 32 or 64."""
+    """For square images."""
 
     def __init__(self, channels: int, side: int, supervised: int) -> None:
         super().__init__()
-        latents, widths = supervised + FREE_LATENTS, [32, 48, 64, 96][6 - side.bit_length() + 1 :]
+        latents, widths = supervised + FREE_LATENTS, WIDTHS[side]
         self.entry = nn.Conv2d(channels, widths[0], 4, 2, 1)
         falling = (nn.Conv2d(wide, wider, 4, 2, 1) for wide, wider in pairwise(widths))
         self.encoder = nn.Sequential(
