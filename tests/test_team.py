@@ -46,6 +46,7 @@ def launch(*arguments, processes=2):
     launcher = ["-m", "torch.distributed.run", *options.split()] if processes > 1 else []
     environment = {"PYTHONPATH": os.pathsep.join(sys.path), "AUDITOR_DEVICE": "cpu"}
     environment |= {"GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}  # the loopback
+    environment |= {"OMP_NUM_THREADS": "1"}  # as torchrun sets it, so that sums round alike
     return subprocess.run(
         [sys.executable, *launcher, *map(str, arguments)],
         env=os.environ | environment,
@@ -83,7 +84,8 @@ def fitted(tmp_path_factory, table):
 
 
 def test_two_processes_give_the_figures_of_one(fitted, tmp_path):
-    alone = auditor.audit(fitted)
+    launch("-m", "auditor", "audit", fitted, "--out", tmp_path / "alone", processes=1)
+    alone = auditor.Results.load(tmp_path / "alone" / "results.json")
     for file in fitted.parent.glob("models/*/edit-*/*"):
         file.unlink()
     run = launch("-m", "auditor", "audit", fitted, "--out", tmp_path)
