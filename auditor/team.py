@@ -10,10 +10,11 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 import torch
 from torch import Tensor, distributed
+from torch.distributed import ProcessGroup
 
 from auditor.device import choose_device
 from auditor.errors import InputError
@@ -24,7 +25,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 PATIENCE = timedelta(days=1)  # the leader may be waiting for another run's fit
 
-_place = ContextVar("rank and size", default=(0, 1))
+_group: ContextVar[ProcessGroup | None] = ContextVar("the team", default=None)
 
 
 @contextmanager
@@ -40,42 +41,43 @@ def together() -> Iterator[None]:
     if is_ours:
         if device == "cuda":
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-        backends = "cpu:gloo,cuda:nccl" if device == "cuda" else "cpu:gloo"
-        distributed.init_process_group(backends, timeout=PATIENCE)
-    with _placed(distributed.get_rank(), distributed.get_world_size()):
+        distributed.init_process_group("nccl" if device == "cuda" else "gloo", timeout=PATIENCE)
+    # Not the default group: torch keeps that alive, and its threads can then abort Python's exit.
+    with _joined(cast(ProcessGroup, distributed.new_group(backend="gloo", timeout=PATIENCE))):
         console.quiet = was_quiet or not leads()
         try:
             yield
+            _wait()
         finally:
             console.quiet = was_quiet
-        _wait()
-    if is_ours:  # never after an error, when it could wait for the others for ever
+            distributed.destroy_process_group(_group.get())
+    if is_ours:  # never after an error, when NCCL could wait for the others for ever
         distributed.destroy_process_group()
 
 
 def leads() -> bool:
-    return _place.get()[0] == 0
+    return _place()[0] == 0
 
 
 def size() -> int:
-    return _place.get()[1]
+    return _place()[1]
 
 
 def each(work: Callable[[T], R], items: Sequence[T], title: str | None = None) -> list[R]:
     """Share out the items, and give every process all the results, or else the error."""
-    rank, count = _place.get()
+    rank, count = _place()
     own = track(items[rank::count], title) if title else items[rank::count]
     if count == 1:
         return [work(item) for item in own]
     shares: list[Any] = [None] * count
     try:
-        with _placed(0, 1):
+        with _joined(None):
             results = [work(item) for item in own]
     except Exception as error:
         told = error if isinstance(error, InputError) else RuntimeError(f"{rank=}: {error!r}")
-        distributed.all_gather_object(shares, told)
+        distributed.all_gather_object(shares, told, _group.get())
         raise
-    distributed.all_gather_object(shares, results)
+    distributed.all_gather_object(shares, results, _group.get())
     for failure in (share for share in shares if isinstance(share, Exception)):
         raise failure
     return [shares[place % count][place // count] for place in range(len(items))]
@@ -104,7 +106,7 @@ def across(forward: Callable[[slice], Tensor], rows: int) -> Tensor:
 
     Once `average` has been applied to them, the gradients are those of the whole batch.
     """
-    rank, count = _place.get()
+    rank, count = _place()
     if count == 1 or rows < count:
         return forward(slice(None))
     part = slice(rank * rows // count, (rank + 1) * rows // count)
@@ -112,7 +114,7 @@ def across(forward: Callable[[slice], Tensor], rows: int) -> Tensor:
     own.register_hook(lambda gradient: count * gradient)
     whole = own.new_zeros(rows, *own.shape[1:])
     whole[part] = own.detach()
-    distributed.all_reduce(whole)
+    _add_up(whole)
     return torch.cat([whole[: part.start], own, whole[part.stop :]])
 
 
@@ -120,7 +122,7 @@ def average(tensors: Sequence[Tensor]) -> None:
     """Over the processes, in place."""
     if size() > 1:
         joined = torch.cat([tensor.flatten() for tensor in tensors]) / size()
-        distributed.all_reduce(joined)
+        _add_up(joined)
         for tensor, mean in zip(tensors, joined.split([x.numel() for x in tensors]), strict=True):
             tensor.copy_(mean.view(tensor.shape))
 
@@ -129,10 +131,20 @@ def _wait() -> None:
     each(bool, [])
 
 
+def _add_up(tensor: Tensor) -> None:
+    distributed.all_reduce(tensor, group=None if tensor.is_cuda else _group.get())
+
+
+def _place() -> tuple[int, int]:
+    """This process's rank, and how many there are."""
+    group = _group.get()
+    return (0, 1) if group is None else (group.rank(), group.size())
+
+
 @contextmanager
-def _placed(rank: int, count: int) -> Iterator[None]:
-    token = _place.set((rank, count))
+def _joined(group: ProcessGroup | None) -> Iterator[None]:
+    token = _group.set(group)
     try:
         yield
     finally:
-        _place.reset(token)
+        _group.reset(token)

@@ -14,11 +14,17 @@ import auditor
 from auditor.results import Retraining
 
 DESCENT = """
-import sys, torch, auditor
+import sys, torch, auditor, weakref
 from contextlib import nullcontext
 from auditor import team
 from auditor.device import Device
 from auditor.training import train
+
+def gather(shares, own, group=None, gather=torch.distributed.all_gather_object):
+    groups.add(group or torch.distributed.group.WORLD)
+    gather(shares, own, group)
+
+groups, torch.distributed.all_gather_object = weakref.WeakSet(), gather
 
 def fails(item):
     if item == 3:
@@ -36,6 +42,7 @@ with auditor.together() if sys.argv[2] == "shared" else nullcontext():
     except auditor.InputError as error:
         found = team.each(lambda _: (seen[0], str(error)), range(team.size()))
     team.by_leader(torch.save)((network.weight, found), sys.argv[1])
+assert not groups, "a group that has worked is still alive, and its threads may abort the exit"
 """
 
 
