@@ -26,10 +26,10 @@ from auditor.data.dataset import load_dataset
 from auditor.device import choose_device
 from auditor.diagnostics.saliency import Saliency
 from auditor.extras.canonical import canonical_maps
-from auditor.extras.concepts import is_notable
+from auditor.extras.concept_reading import is_notable
 from auditor.extras.ensemble import ensemble
 from auditor.extras.lateral import LateralNetwork
-from auditor.extras.second_opinion import latent_scores
+from auditor.extras.second_opinion import vae_scores
 from auditor.pipeline.opening import open_classifier
 from auditor.training import train
 
@@ -103,7 +103,8 @@ def boxes(truth, cases):
             edits = counterfactuals(vae, audited.images, audited.attributes, targets)
             error = (edits.permute(0, 2, 3, 1).float() - true).abs().mean().item()
             figures = {
-                x.name: x.value for x in latent_scores(vae, store.model.judge, audited, seed)[1]
+                x.name: x.value
+                for x in vae_scores(vae, store.model.judge, audited, seed)[1].figures
             }
             found.append({"weight": weight, "pixel error": error} | figures)
     kept = ["pixel error", "irs", "dci_disentanglement", "uc", "cg"]

@@ -13,7 +13,7 @@ from auditor.bias.adjustment import Outcome, Witness
 from auditor.bias.checks import Edited, Inspection, Inspector
 from auditor.bias.flips import measure_flips, undefined_flips
 from auditor.bias.generator_error import UNTRUSTED, Prior, generator_error, widening_for
-from auditor.bias.resampling import FEWEST_SUBJECTS, TOO_FEW, interval
+from auditor.bias.resampling import FEWEST_SUBJECTS, TOO_FEW
 from auditor.bias.verdicts import Evidence, rule
 from auditor.classifier.decisions import Decisions
 from auditor.config import Test
@@ -189,8 +189,7 @@ class Assessor:
         if len(self.classes) == 2:
             return across
         same_side = after.positive == self.before.positive
-        within = 1 * (same_side & (after.predicted != self.before.predicted))
-        extra = interval(within[rows].mean(), self.resampler.shares(within, rows, 2)[1], 0)
+        extra = self.resampler.rate(same_side & (after.predicted != self.before.predicted), rows)
         ends = ("estimate", "low", "high")
         estimate, low, high = (min(getattr(across, end) + getattr(extra, end), 1) for end in ends)
         return Estimate(estimate=estimate, low=low, high=high)

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from auditor.bias.resampling import FEWEST_SUBJECTS, TOO_FEW, Resampler, interval
+from auditor.bias.resampling import FEWEST_SUBJECTS, Resampler, interval
 from auditor.classifier.decisions import Decisions
 from auditor.data.encoding import Array, is_discrete
 from auditor.results import Estimate, GroupMetrics
@@ -85,7 +85,7 @@ class GroupTable:
             return dict.fromkeys(names, Estimate(reason="the table has no label"))
         truly, positive = self.is_positive[self.labels], self.decisions.positive
         rates = (
-            self._rate((self.decisions.predicted == self.labels).astype(int), rows, "image"),
+            self._rate(self.decisions.predicted == self.labels, rows, "image"),
             self._rate(positive, rows & truly, "positive label"),
             self._rate(positive, rows & ~truly, "negative label"),
         )
@@ -94,9 +94,7 @@ class GroupTable:
     def _rate(self, outcomes: Array, rows: Array, needed: str) -> Estimate:
         if not rows.any():
             return Estimate(reason=f"the group has no {needed}")
-        if self.resampler.subjects_in(rows) < FEWEST_SUBJECTS:
-            return Estimate(reason=TOO_FEW)
-        return interval(outcomes[rows].mean(), self.resampler.shares(outcomes, rows, 2)[1], 0)
+        return self.resampler.rate(outcomes, rows)
 
 
 def as_levels(column: pd.Series) -> pd.Series:

@@ -39,6 +39,12 @@ class Resampler:
         sums += self.unseen[:count] * rows.sum() / max(self.subjects_in(rows), 1)
         return np.asarray(sums / sums.sum(0))
 
+    def rate(self, happened: Array, rows: Array) -> Estimate:
+        """The share of the marked rows in which it happened."""
+        if self.subjects_in(rows) < FEWEST_SUBJECTS:
+            return Estimate(reason=TOO_FEW)
+        return interval(happened[rows].mean(), self.shares(1 * happened, rows, 2)[1], 0)
+
     def subjects_in(self, rows: Array) -> int:
         return int(np.count_nonzero(self.membership.T @ rows.astype(float)))
 

@@ -34,6 +34,7 @@ class Explained:
     image: Tensor  # uint8, in the frame
     edits: list[Tensor]  # one for each change
     heat: Array | None
+    saliency: Saliency | None
 
 
 def explain_person(
@@ -41,7 +42,7 @@ def explain_person(
 ) -> Explained:
     case = _Case(person, store, study, classifier)
     tried = [each for dial in study.dials for each in case.changes(dial)]
-    chosen, heat, method = int(case.before.predicted[0]), None, None
+    chosen, heat, method, saliency = int(case.before.predicted[0]), None, None, None
     try:
         saliency = Saliency(classifier, [person.image], store.dataset.audited.shape, settings)
         classes = [place == chosen for place in range(len(classifier.classes))]
@@ -65,7 +66,7 @@ def explain_person(
         map_method=method,
         map_note=note,
     )
-    return Explained(explanation, case.framed[0], [edit for _, edit in tried], heat)
+    return Explained(explanation, case.framed[0], [edit for _, edit in tried], heat, saliency)
 
 
 class _Case:

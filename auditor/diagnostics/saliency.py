@@ -56,14 +56,17 @@ class Saliency:
         self.gradient_method: Method = "grad-cam" if is_transformer else "grad-cam++"
         self.method = settings.saliency or self.gradient_method
 
-    def methods(self, sample: Pictures) -> Iterator[AnyMethod]:
-        """One of each family that the model allows."""
+    def every_map(self, image: Tensor, classes: list[bool]) -> Iterator[tuple[AnyMethod, Tensor]]:
+        """By one method of each family that the model allows."""
+
+        def by(method: AnyMethod) -> tuple[AnyMethod, Tensor]:
+            return method, self.see([image], classes, method).maps
+
         if self.layer:
-            yield self.gradient_method
-        yield "occlusion"
+            yield by(self.gradient_method)
+        yield by("occlusion")
         with suppress(RuntimeError, InputError):  # the pixels have no gradient
-            self.see(sample, method="integrated gradients")
-            yield "integrated gradients"
+            yield by("integrated gradients")
 
     def see(
         self, images: Pictures, classes: list[bool] | None = None, method: AnyMethod | None = None

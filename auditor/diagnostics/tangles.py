@@ -1,24 +1,17 @@
 """Whether the classifier's features keep the attributes apart from the label."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
-from auditor.data.encoding import Array, Encoding, is_discrete, positions
-from auditor.diagnostics.disentanglement import (
-    Chance,
-    dci,
-    discretise,
-    generativeness,
-    irs,
-    latent_sets,
-    overlap,
-    unconfoundedness,
-)
+from auditor.data.encoding import Array, Encoding, is_discrete
+from auditor.diagnostics.disentanglement import Chance, overlap
+from auditor.diagnostics.latent_scores import factor_codes, score_latents, varies
 from auditor.results import Baselined, Tangle, Tangles
 
-SET_SIZE, BINS = 5, 4
-FEWEST_ROWS, SMALLEST_GROUP = 40, 10
+SET_SIZE, FEWEST_ROWS = 5, 40
 TANGLED = 0.2  # of the label's own pull
 SHUFFLES = 20
 
@@ -40,11 +33,8 @@ def tangles(
         return Tangles(reason="the layer has fewer than two features that vary")
     rng = np.random.default_rng(seed)
     factors = np.column_stack([positive, *(codes[name] for name in names)])
-    size = min(SET_SIZE, features.shape[1] // 2)
-    (true, sets), (shuffled, chance_sets) = (
-        scores_of(features, each, size, seed, _linear_probes(features, each))
-        for each in (factors, rng.permuted(factors, axis=0))
-    )
+    scores = score_latents(features, factors, SET_SIZE, partial(_linear_probes, features), seed)
+    sets, chance_sets = scores.sets, scores.shuffled_sets
 
     table, standard = attributes[names], (features - features.mean(0)) / features.std(0)
     pulls = _pulls(standard, table, positive)
@@ -66,8 +56,8 @@ def tangles(
     return Tangles(
         label=label,
         features=features.shape[1],
-        is_crowded=size * factors.shape[1] > features.shape[1],
-        scores=tuple(Baselined(name=key, value=true[key], shuffled=shuffled[key]) for key in true),
+        is_crowded=scores.is_crowded,
+        scores=scores.figures,
         attributes=tuple(sorted(found, key=lambda each: -each.pull.value)),
     )
 
@@ -87,25 +77,6 @@ def _linear_probes(features: Array, factors: Array) -> Chance:
     return chance
 
 
-def scores_of(
-    features: Array, factors: Array, size: int, seed: int, chance: Chance
-) -> tuple[dict[str, float], list[set[int]]]:
-    """UC, CG, IRS and DCI, and each factor's set of `size` features."""
-    robustness, parts = irs(features, factors), dci(features, factors, seed)
-    sets = latent_sets(robustness.matrix, size)
-    generated = generativeness(features, sets, chance)
-    return {
-        "uc": unconfoundedness(sets),
-        "cg": generated.score,
-        "cg_own": generated.own,
-        "cg_others": generated.others,
-        "irs": robustness.score,
-        "dci_disentanglement": parts.disentanglement,
-        "dci_completeness": parts.completeness,
-        "dci_informativeness": parts.informativeness,
-    }, sets
-
-
 def _pulls(features: Array, attributes: pd.DataFrame, positive: Array) -> Array:
     """How far each attribute moves the features the way that the label does, as a share of the
     label's own move. All are in one regression, so that a mere correlation counts for nothing."""
@@ -118,15 +89,3 @@ def _pulls(features: Array, attributes: pd.DataFrame, positive: Array) -> Array:
     parts = (encoded[:, encoding.owners == x] @ along[encoding.owners == x] for x in attributes)
     ends = ([0, 1] if is_discrete(column) else [0.05, 0.95] for _, column in attributes.items())
     return np.array([np.ptp(np.quantile(*each)) for each in zip(parts, ends, strict=True)])
-
-
-def factor_codes(column: pd.Series) -> Array:
-    """Rare levels join the commonest, since very small groups inflate the scores."""
-    codes = positions(column) if is_discrete(column) else discretise(positions(column), BINS)
-    codes = np.nan_to_num(codes).astype(int)
-    counts = np.bincount(codes)
-    return np.where(counts[codes] < SMALLEST_GROUP, counts.argmax(), codes)
-
-
-def varies(codes: Array) -> bool:
-    return bool((np.bincount(codes) >= SMALLEST_GROUP).sum() > 1)

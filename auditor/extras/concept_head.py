@@ -70,6 +70,14 @@ class ConceptHead(nn.Module):
         return torch.as_tensor(self.surrogate_exit(concepts) * self.logit_variance.sqrt())
 
     @torch.no_grad()
+    def contributions(self, features: Tensor, marked: list[bool]) -> Tensor:
+        """(N, concepts): to the marked classes' logits over the others', against a mean image's."""
+        weights = self.surrogate_exit.weight * self.logit_variance.sqrt()
+        sides = torch.tensor(marked)
+        slopes = weights[sides].mean(0) - weights[~sides].mean(0)
+        return torch.as_tensor((self(features) - self.average) * slopes)
+
+    @torch.no_grad()
     def settle(self, features: Tensor, logits: Tensor, labels: Tensor) -> None:
         """Finish the surrogate by least squares.
 

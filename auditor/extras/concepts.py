@@ -1,4 +1,4 @@
-"""A classifier's concepts: fitting them, and reading what they say of it and of one image."""
+"""Fitting concepts to a classifier's features."""
 
 from dataclasses import dataclass
 
@@ -8,28 +8,25 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from auditor.bias.resampling import FEWEST_SUBJECTS, TOO_FEW, Resampler, interval
-from auditor.bias.scoring import probabilities_of
 from auditor.classifier.classifier import Classifier
 from auditor.classifier.decisions import Decisions
 from auditor.classifier.inside.layer import NoGradient, find_layer
+from auditor.classifier.outputs import as_probabilities
 from auditor.config import Config
 from auditor.data.dataset import Dataset
 from auditor.data.encoding import Array
 from auditor.data.images import Pictures
 from auditor.data.rows import Rows
 from auditor.device import CPU, repeatable
-from auditor.diagnostics.attention import published
 from auditor.errors import InputError
 from auditor.extras.concept_head import ConceptHead
 from auditor.extras.concept_labels import concept_labels
-from auditor.results import Concept, Concepts, Estimate, Retraining
+from auditor.results import Retraining
 from auditor.training import train
 
 FILE = "concepts.safetensors"
-FITTED_ROWS, READ_ROWS, STEPS = 3000, 1000, 500
+FITTED_ROWS, STEPS = 3000, 500
 FEATURES = 1024  # a layer with fewer channels also keeps where they are active
-READABLE, WORTH_A_TEST = 0.3, 0.15
 
 
 @dataclass(frozen=True)
@@ -93,98 +90,24 @@ class Conceiver:
 
     def sample(self, side: Rows, count: int) -> Sample:
         rows, settings = side.only(side.sample(count, self.seed)), self.classifier.settings
-        features = torch.cat([self.features(part.images) for part in rows.originals()])
-        chances = probabilities_of(self.classifier, rows)
+        parts = zip(*(self.look(part.images) for part in rows.originals()), strict=True)
+        features, outputs = map(torch.cat, parts)
+        chances = as_probabilities(outputs.double(), settings, self.classifier.name).numpy()
         logits = torch.tensor(np.log(chances.clip(1e-12))).float()
         truth = self.dataset.labels(rows, settings.classes)
         return Sample(rows, features, logits, Decisions.of(chances, settings), truth)
 
-    def features(self, images: Pictures) -> Tensor:
-        parts = self.classifier.prepared(images)
-        return torch.cat(
-            [pooled(self.layer.read(each, self.classifier.evidence)[0]) for each in parts]
-        )
+    def look(self, images: Pictures) -> tuple[Tensor, Tensor]:
+        """The layer's pooled features, and the model's outputs."""
+        maps, outputs = zip(*map(self.layer.look, self.classifier.prepared(images)), strict=True)
+        return torch.cat([*map(pooled, maps)]), torch.cat(outputs)
 
     def labels_of(self, head: ConceptHead, rows: Rows) -> Tensor:
         found = self.labels.loc[rows.columns.index]
         columns = [found.get(tuple(key), pd.Series(np.nan, found.index)) for key in head.taught]
         return torch.tensor(np.reshape(columns, (-1, len(rows))).T).float()
 
-    @torch.no_grad()
-    def contributions(self, head: ConceptHead, features: Tensor, marked: list[bool]) -> Tensor:
-        """(N, concepts): to the marked classes' logits over the others', against a mean image's."""
-        sides, weights = (
-            torch.tensor(marked),
-            head.surrogate_exit.weight * head.logit_variance.sqrt(),
-        )
-        slopes = weights[sides].mean(0) - weights[~sides].mean(0)
-        return torch.as_tensor((head(features) - head.average) * slopes)
-
-    @torch.no_grad()
-    def read(self, head: ConceptHead, is_ante_hoc: bool) -> tuple[Concepts, dict[str, Array]]:
-        """On a sample of the audited rows; with those that show each concept most."""
-        sample, settings = self.sample(self.dataset.audited, READ_ROWS), self.classifier.settings
-        rows, values, decided = sample.rows, head(sample.features), sample.decisions
-        guessed = Decisions.of(head.surrogate(values).softmax(1).numpy(), settings).predicted
-        parts = self.contributions(head, sample.features, settings.is_positive).numpy()
-        whole, labels = self.classifier.log_odds(sample.logits), self.labels_of(head, rows)
-        resampler = Resampler(rows.clusters, self.seed)
-
-        def are_many(*groups: Array) -> bool:
-            return min(map(resampler.subjects_in, groups)) >= FEWEST_SUBJECTS
-
-        if not are_many(decided.positive >= 0):
-            return Concepts(is_ante_hoc=is_ante_hoc, layer=self.layer.name, reason=TOO_FEW), {}
-
-        def reading(read: Array, true: Array) -> float | None:
-            known = np.isfinite(true)
-            if not are_many(true > 0, true < 1) or not (read[known].std() and true[known].std()):
-                return None
-            return float(np.corrcoef(read[known], true[known])[0, 1])
-
-        def share(first: Array, second: Array | None) -> Estimate:
-            if second is None:
-                return Estimate(reason="the table has no label")
-            same = 1 * (first == second)
-            return interval(same.mean(), resampler.shares(same, same >= 0, 2)[1], 0)
-
-        def concept(place: int, name: str) -> Concept:
-            is_taught, own = place < len(head.taught), parts[:, place]
-            sides = [decided.positive == side for side in (1, 0)]
-            means = [own[x].mean() if are_many(x) else None for x in sides]
-            return Concept(
-                name=name,
-                column=head.taught[place][0] if is_taught else None,
-                reading=reading(values[:, place].numpy(), labels[:, place].numpy())
-                if is_taught
-                else None,
-                share=own.std() / (float(whole.std()) + 1e-9),
-                if_positive=means[0],
-                if_negative=means[1],
-                place=published(head.drawn_at(place, values.std(0)[place])),
-            )
-
-        found = sorted(map(concept, range(len(head.names)), head.names), key=lambda x: -x.share)
-        tested = {name for test in self.dataset.tests for name in test.acted_on}
-        notable = (each for each in found if is_notable(each) and each.column not in tested)
-        part = Concepts(
-            n=len(rows),
-            is_ante_hoc=is_ante_hoc,
-            layer=self.layer.name,
-            fidelity=share(guessed, decided.predicted),
-            accuracy=share(decided.predicted, sample.truth),
-            surrogate_accuracy=share(guessed, sample.truth),
-            concepts=tuple(found),
-            suggested=tuple(dict.fromkeys(str(each.column) for each in notable)),
-        )
-        places = self.dataset.audited.columns.index.get_indexer(rows.columns.index)
-        return part, dict(zip(head.names, places[values.argsort(0, True).T.numpy()], strict=True))
-
 
 def pooled(activations: Tensor) -> Tensor:
     side = int(np.clip((FEATURES / activations.shape[1]) ** 0.5, 1, 4))
     return F.adaptive_avg_pool2d(activations.float(), side).flatten(1)
-
-
-def is_notable(concept: Concept) -> bool:
-    return concept.share > WORTH_A_TEST and (concept.reading or 0) > READABLE

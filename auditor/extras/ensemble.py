@@ -81,8 +81,8 @@ def ensemble(saliency: Saliency, image: Tensor, chosen: int) -> Ensemble | None:
     """For the class `chosen`, from every method that the model allows and that has a signal."""
     classifier = saliency.classifier
     classes = [place == chosen for place in range(len(classifier.classes))]
-    seen = {x: saliency.see([image], classes, x).maps for x in saliency.methods([image])}
-    maps = {x: F.adaptive_avg_pool2d(each, CELLS)[0] for x, each in seen.items() if each.any()}
+    seen = saliency.every_map(image, classes)
+    maps = {x: F.adaptive_avg_pool2d(each, CELLS)[0] for x, each in seen if each.any()}
     if len(maps) < 2:
         return None
     heat, rng = combined(list(maps.values())), torch.Generator().manual_seed(0)

@@ -18,10 +18,10 @@ from auditor.data.encoding import Array
 from auditor.data.rows import Rows
 from auditor.device import batches
 from auditor.diagnostics.lanes import chance_of_truth
-from auditor.diagnostics.tangles import factor_codes, scores_of, varies
+from auditor.diagnostics.latent_scores import LatentScores, factor_codes, score_latents, varies
 from auditor.files import digest
 from auditor.probes.probe import Probe
-from auditor.results import Baselined, Opinion, SecondOpinion, TestResult
+from auditor.results import Opinion, SecondOpinion, TestResult
 
 SCORED_ROWS = 600
 IN_USE = 0.1  # the least spread of a latent's mean; one that is unused stays at the prior's
@@ -41,14 +41,14 @@ def second_opinion(
         afters = decide_edits(classifier, dataset.audited, assessor.before, all_edits)
         seconds = [assessor.assess(*x) for x in zip(dataset.tests, all_edits, afters, strict=True)]
     rows, boxes = dataset.audited.only(dataset.audited.sample(SCORED_ROWS)), dataset.fitting.boxes
-    in_use, scores = latent_scores(vae, second.model.judge, rows, store.seed)
+    in_use, scores = vae_scores(vae, second.model.judge, rows, store.seed)
     return SecondOpinion(
         n=len(rows),
         tests=tuple(map(_opinion, findings, seconds)),
         boxes=0 if boxes is None else np.isfinite(boxes).all((1, 2)).sum(),
         latents=in_use,
-        is_crowded=SET_SIZE * len(dataset.graph) > in_use,
-        scores=scores,
+        is_crowded=not scores or scores.is_crowded,
+        scores=scores.figures if scores else (),
     )
 
 
@@ -66,9 +66,9 @@ def stored_vae(store: Store, settings: ExtraSettings) -> VaeGenerator:
     return vae
 
 
-def latent_scores(
+def vae_scores(
     vae: VaeGenerator, judge: Probe, rows: Rows, seed: int
-) -> tuple[int, tuple[Baselined, ...]]:
+) -> tuple[int, LatentScores | None]:
     """How many latents are in use, and their UC, CG, IRS and DCI. The judge reads the images."""
     exact = vae.latents_of(rows)
     is_used = exact.std(0) > IN_USE
@@ -76,24 +76,20 @@ def latent_scores(
         name: x for name, column in rows.attributes.items() if varies(x := factor_codes(column))
     }
     if min(len(codes), int(is_used.sum())) < 2:
-        return int(is_used.sum()), ()
+        return int(is_used.sum()), None
     names, factors = list(codes), np.column_stack(list(codes.values()))
+    parts = batches(len(rows), rows.shape[1] * rows.shape[2])
+    residuals = [rows.images[part] - 255 * vae.decode(exact[part]) for part in parts]
 
     def chance(factor: int, latents: Array) -> Array:
         moved, read = exact.masked_scatter(is_used, torch.tensor(latents).float()), []
-        for part in batches(len(rows), rows.shape[1] * rows.shape[2]):
-            change = vae.decode(moved[part]) - vae.decode(exact[part])
-            edited = (rows.images[part] + 255 * change).round().clamp(0, 255).byte()
+        for part, residual in zip(parts, residuals, strict=True):
+            edited = (255 * vae.decode(moved[part]) + residual).round().clamp(0, 255).byte()
             read.append(judge.read(edited).values[names[factor]])
         return chance_of_truth(rows.attributes[names[factor]], np.vstack(read))
 
-    latents, size = exact[:, is_used].double().numpy(), min(SET_SIZE, int(is_used.sum()) // 2)
-    true, shuffled = (
-        scores_of(latents, each, size, seed, chance)[0]
-        for each in (factors, np.random.default_rng(seed).permuted(factors, axis=0))
-    )
-    found = (Baselined(name=key, value=true[key], shuffled=shuffled[key]) for key in true)
-    return latents.shape[1], tuple(found)
+    latents = exact[:, is_used].double().numpy()
+    return latents.shape[1], score_latents(latents, factors, SET_SIZE, lambda _: chance, seed)
 
 
 def _opinion(first: TestResult, second: TestResult) -> Opinion:

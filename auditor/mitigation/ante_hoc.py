@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from auditor.checkpoints import Checkpoint
+from auditor.extras.concept_reading import ConceptReading
 from auditor.extras.concepts import FILE, FITTED_ROWS, Conceiver
 from auditor.mitigation.lessons import Lessons
 from auditor.mitigation.objective import Tutoring
@@ -44,4 +45,5 @@ def add_concepts(
     else:
         student.take(without)
         head = conceiver.head(None)[0]
-    return record.model_copy(update={"joint": joint, "concepts": conceiver.read(head, is_kept)[0]})
+    concepts = ConceptReading(conceiver, head, is_kept).summary()
+    return record.model_copy(update={"joint": joint, "concepts": concepts})

@@ -33,11 +33,7 @@ from auditor.pipeline.extras import contradictions, run_extras
 from auditor.pipeline.opening import Pixels, open_classifier, open_store
 from auditor.pipeline.reporting import Folder, staging
 from auditor.progress import say, track
-from auditor.report.render import (
-    REPORTED,
-    write_annex,
-    write_report,
-)
+from auditor.report.render import REPORTED, write_annex, write_report
 from auditor.results import Annex, Control, ModelSummary, Results
 
 

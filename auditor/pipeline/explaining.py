@@ -20,10 +20,7 @@ from auditor.pipeline.annex import pictures_of
 from auditor.pipeline.context import retraining_of
 from auditor.pipeline.opening import Pixels, open_classifier, open_store
 from auditor.pipeline.reporting import Folder, staging
-from auditor.report.render import (
-    EXPLAINED,
-    write_explanation,
-)
+from auditor.report.render import EXPLAINED, write_explanation
 from auditor.results import Explanation
 
 FOR_THE_PERSON = {"controller", "purpose", "oversight", "contest"}
@@ -58,7 +55,7 @@ def explain(
         with open_study(store, inspector, config.diagnostics.rows) as study:
             found = explain_person(person, store, study, classifier, config.diagnostics)
         if "ensemble" in use:
-            found = with_ensemble(found, person, classifier, store.dataset, config)
+            found = with_ensemble(found, person, classifier)
         if conceiver:
             found = with_concepts(found, person, conceiver, record)
         declared = config.declarations.model_dump(include=FOR_THE_PERSON, exclude_defaults=True)

@@ -7,6 +7,7 @@ from auditor.config import Config
 from auditor.diagnostics.diagnose import Diagnostician, attempt
 from auditor.diagnostics.saliency import to_peak
 from auditor.extras.canonical import averaged, canonical_maps
+from auditor.extras.concept_reading import ConceptReading
 from auditor.extras.concepts import Conceiver
 from auditor.extras.second_opinion import second_opinion
 from auditor.extras.stand_in import stand_in
@@ -39,9 +40,12 @@ def run_extras(
 
     def concepts() -> Concepts:
         conceiver = Conceiver(classifier, store.dataset, config)
-        found, strongest = conceiver.read(*conceiver.head(record))
+        reading = ConceptReading(conceiver, *conceiver.head(record))
+        found = reading.summary()
         for name in (each.name for each in found.concepts[:SHOWN_CONCEPTS]):
-            shown.append(Shown(f"Most of the concept “{name}”", strongest[name][:SHOWN_ROWS]))
+            shown.append(
+                Shown(f"Most of the concept “{name}”", reading.strongest(name)[:SHOWN_ROWS])
+            )
         return found
 
     def imitation() -> StandIn:

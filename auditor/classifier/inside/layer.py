@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -55,13 +55,24 @@ class Layer:
         activations, gradients = (self._as_maps(each.float().cpu(), inputs) for each in both)
         return activations, gradients
 
+    def look(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Activations and outputs."""
+        with evaluating(self.runner.network.module):
+            activations, outputs = self._passed(self.tap.run, inputs)
+        return activations.detach().cpu(), outputs.detach().cpu()
+
     def watch(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Activations and outputs of a torch network, for training on both."""
-        runner, tap = self.runner, self.tap
-        assert isinstance(tap, TorchTap)
+        """The same of a torch network, for training on both."""
+        assert isinstance(self.tap, TorchTap)
+        return self._passed(self.tap.watch, inputs)
+
+    def _passed(
+        self, run: Callable[[Tensor, Site], tuple[Tensor, Any]], inputs: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        runner = self.runner
 
         def forward(batch: Tensor) -> tuple[Tensor, Tensor]:
-            activation, returned = tap.watch(runner.placed(batch), self.site)
+            activation, returned = run(runner.placed(batch), self.site)
             return activation, chosen_outputs(returned, len(batch), runner.network, runner.head)
 
         activations, outputs = in_batches_of(runner.network.batch, forward, inputs)
