@@ -52,7 +52,7 @@ def edit_quality(store):
                 images[edits.rows[drawn]] = edits.images[drawn]
                 read = judge.read(edits.images).values[name].argmax(1)
                 share = np.mean(levels[read] == level)
-                print(f"{name} = {level}: strength {edits.strength}, judged so {share:.3f}")
+                print(f"{name} = {level}: {edits.manner}, judged so {share:.3f}")
         rows[f"do({name})"] = f1_scores(judge, images, wanted)
     return pd.DataFrame(rows).T
 

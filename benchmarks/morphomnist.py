@@ -77,11 +77,11 @@ def main(folder, cache):
     rows = {"real images": score(audited.images, audited.attributes, judge)}
     for name in ("thickness", "intensity", "digit"):
         tuning = shuffled(model.scm, model.tuner.attributes, name)
-        strength = model.tuner.strength(model.generator, tuning, [name])
+        manner = model.tuner.manner(model.generator, tuning, [name])
         targets = shuffled(model.scm, audited.attributes, name)
-        generator = model.generator.with_manner(strength=strength)
+        generator = model.generator_at(manner)
         edits = counterfactuals(generator, audited.images, audited.attributes, targets)
-        rows[f"do({name})"] = score(edits, targets, judge) | {"strength": strength}
+        rows[f"do({name})"] = score(edits, targets, judge) | vars(manner)
     print(pd.DataFrame(rows).T.round(3).to_string())
 
 

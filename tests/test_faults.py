@@ -289,7 +289,7 @@ def test_a_released_config_and_store_open_whole(sample, tmp_path, monkeypatch):
     (file,) = tmp_path.glob("models/*/edit-*/images.npy")
     stored = np.load(file).astype(int)
     file.unlink()
-    monkeypatch.setattr(strength.Tuner, "needs_care", lambda *_: True)  # as they were made
+    monkeypatch.setattr(strength, "MILD", 0)  # as they were made
     auditor.audit(tmp_path / "biased.toml")
     assert np.abs(np.load(file) - stored).max() <= 1
 

@@ -111,7 +111,7 @@ class Assessor:
             class_flips=tuple(self._class_flips(after, rows)),
             groups=tuple(groups),
             checks=inspection.checks,
-            strength=edits.strength,
+            strength=edits.manner.strength,
         )
 
     def _unmeasured(self, test: Test, flips: Flips) -> TestResult:

@@ -109,6 +109,7 @@ class _Job:
             "features": readings.features,
             "round_trip": np.array([0.0 if self.is_rough else self._round_trip(edits)]),
             "strength": np.array([self.manner.strength]),
+            "is_careful": np.array([self.manner.is_careful]),
         }
         team.by_leader(write_whole)(self.folder / FIGURES, save(figures))
 

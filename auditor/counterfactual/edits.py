@@ -9,6 +9,7 @@ from safetensors.numpy import load_file
 
 from auditor.config import Test
 from auditor.counterfactual.action import AttributeSCM
+from auditor.counterfactual.generator.flow import Manner
 from auditor.data.encoding import Array
 from auditor.data.images import Pictures
 from auditor.data.questions import matches
@@ -38,7 +39,7 @@ class Edits:
     images: Shelf  # uint8 in the frame
     readings: Readings  # the judge's
     round_trip: float  # the share of an edit that is left in the pixels after changing back
-    strength: float
+    manner: Manner
 
     def eligible(self, test: Test, audited: Rows) -> Array:
         """The places, among these edits, of the rows that meet the test's `where`."""
@@ -61,5 +62,6 @@ class Edits:
                 {name: figures[f"reading.{name}"] for name in plan.targets}, figures["features"]
             ),
             figures["round_trip"].item(),
-            figures["strength"].item(),
+            # Store format 1 has no such entry, and only careful edits.
+            Manner(figures["strength"].item(), bool(figures.get("is_careful", True))),
         )

@@ -48,15 +48,7 @@ class CounterfactualModel:
             targets = self.scm.intervene(
                 tuner.attributes, set=test.set, shift=test.shift, seed=seed
             )
-            strength = tuner.strength(generator, targets, test.acted_on, is_rough)
-            is_careful = not is_rough and tuner.needs_care(
-                generator.with_manner(strength=strength), targets
-            )
-            if is_careful:
-                strength = tuner.strength(
-                    generator.with_manner(is_careful=True), targets, test.acted_on
-                )
-            self.manners[key] = Manner(strength, is_careful)
+            self.manners[key] = tuner.manner(generator, targets, test.acted_on, is_rough)
         return self.manners[key]
 
     def generator_at(self, manner: Manner) -> Generator:

@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 
 from auditor.counterfactual.abduction import abduct
+from auditor.counterfactual.generator.flow import Manner
 from auditor.counterfactual.generator.layered import LayeredGenerator
 from auditor.counterfactual.prediction import ROUND_TRIPS, counterfactuals, predict, round_trip
 from auditor.data.encoding import Array
@@ -20,6 +21,7 @@ from auditor.probes.probe import Probe
 STRENGTHS = (1.0, 1.25, 1.5, 2.0, 2.5)
 WORTHWHILE = 0.015  # a smaller gain in reach is not worth the damage that guidance does
 FEWEST_TRIED, MOST_TRIED = 20, 192
+MILD = 1.1  # more guidance over long steps overshoots in what the probe does not read
 FORGETFUL = 0.5  # a round trip that leaves more of the edit may call for careful steps
 WORTH_CARE = 0.1  # if they leave this much less
 
@@ -42,7 +44,23 @@ class Tuner:
         self.readings = probe.read(self.images)
         self.expect = Expectation(self.attributes, self.readings)
 
-    def needs_care(self, generator: LayeredGenerator, targets: pd.DataFrame) -> bool:
+    def manner(
+        self,
+        generator: LayeredGenerator,
+        targets: pd.DataFrame,
+        names: list[str],
+        is_rough: bool = False,
+    ) -> Manner:
+        """`targets` are the tuning rows' attributes after an intervention on `names`."""
+        quick, careful = (generator.with_manner(is_careful=each) for each in (False, True))
+        strength = self.strength(quick, targets, names, is_rough)
+        if strength <= MILD and (
+            is_rough or not self._forgets(quick.with_manner(strength=strength), targets)
+        ):
+            return Manner(strength)
+        return Manner(self.strength(careful, targets, names, is_rough), is_careful=True)
+
+    def _forgets(self, generator: LayeredGenerator, targets: pd.DataFrame) -> bool:
         """Long steps can lose what is particular to an image, such as where its ruler lay."""
         names = generator.guided(list(targets))
         rows = np.flatnonzero((targets[names] != self.attributes[names]).any(axis=1))[:ROUND_TRIPS]
@@ -65,7 +83,6 @@ class Tuner:
         names: list[str],
         is_rough: bool = False,
     ) -> float:
-        """`targets` are the tuning rows' attributes after an intervention on `names`."""
         names = generator.guided(names)
         rows = np.flatnonzero((targets[names] != self.attributes[names]).any(axis=1))
         if len(rows) < FEWEST_TRIED:

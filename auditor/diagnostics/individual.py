@@ -97,7 +97,7 @@ class _Case:
     def _change(self, dial: Dial, setting: Setting) -> tuple[Change, Tensor]:
         name, studied = dial.name, self.study.edits["alone", dial.name, setting]
         targets = self.model.scm.intervene(self.real, set={name: setting}, seed=self.seed)
-        generator = self.model.generator_at(Manner(studied.strength if studied else 1.0))
+        generator = self.model.generator_at(studied.manner if studied else Manner())
         edit = predict(generator, self.abduction, targets)
         after = self.classifier.decide([self.frame.carry(self.image, self.framed[0], edit[0])])
         moved = [x for x in targets if x != name and targets[x].iloc[0] != self.real[x].iloc[0]]

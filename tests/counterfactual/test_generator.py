@@ -10,6 +10,7 @@ import auditor
 from auditor import config
 from auditor.counterfactual import strength
 from auditor.counterfactual.generator.fitting import fit_generator
+from auditor.counterfactual.generator.flow import Manner
 from auditor.counterfactual.generator.layered import LayeredGenerator
 from auditor.counterfactual.prediction import counterfactuals
 from auditor.device import Device
@@ -91,8 +92,32 @@ def test_steps_are_careful_only_where_that_keeps_more_of_the_image(
     fitted, monkeypatch, quick, careful, is_careful
 ):
     model = replace(fitted[0], manners={})
+    monkeypatch.setattr(strength.Tuner, "strength", lambda *_: 1.0)
     monkeypatch.setattr(
         strength, "round_trip", lambda tried, *_: careful if tried.manner.is_careful else quick
     )
     test = config.Test(name="unmarked", set={"mark": "no"})
     assert model.manner_for(test, 0).is_careful == is_careful
+
+
+@pytest.mark.parametrize("is_rough", [False, True])
+def test_an_edit_that_needs_guidance_takes_careful_steps_at_their_own_strength(
+    fitted, monkeypatch, is_rough
+):
+    model = replace(fitted[0], manners={})
+    monkeypatch.setattr(
+        strength.Tuner, "strength", lambda _, tried, *__: 1.3 if tried.manner.is_careful else 2.0
+    )
+    test = config.Test(name="unmarked", set={"mark": "no"})
+    assert model.manner_for(test, 0, is_rough) == Manner(1.3, is_careful=True)
+
+
+def test_careful_edits_share_one_abduction(fitted):
+    (model, abduction), passes = fitted, []
+    careful, real = model.generator_at(Manner(is_careful=True)), abduction.attributes
+    abduction = auditor.abduct(careful, abduction.images, real)
+    targets = model.scm.intervene(real, set={"mark": "yes"})
+    with careful.scene.flow.network.register_forward_hook(lambda *_: passes.append(1)):
+        first, again = (auditor.predict(careful, abduction, targets) for _ in range(2))
+    assert first.equal(again)
+    assert len(passes) == 3 * len(careful.scene.flow.taught)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -40,9 +40,9 @@ class Path:
     """A batch's way from noise to image. Keeping all of it makes reconstruction exact."""
 
     real: Batch
-    followed: Callable[[], tuple[Tensor, Tensor]]
-    """States and velocities, (stops, N, C, H, W) from the noise onwards. Found on first use,
-    since a change of lighting needs none."""
+    followed: Callable[[tuple[float, ...]], tuple[Tensor, Tensor]]
+    """States and velocities at those stops, (stops, N, C, H, W) from the noise onwards. Found on
+    first use, since a change of lighting needs none."""
 
 
 @dataclass(frozen=True)
@@ -87,17 +87,17 @@ class Flow:
         )
 
     def invert(self, real: Batch) -> Path:
-        return Path(real, cache(lambda: self._backwards(real, self.stops)))
+        return Path(real, cache(partial(self._backwards, real)))
 
     def change(self, path: Path, rows: Tensor, edited: Batch, manner: Manner) -> Tensor:
         """How the rows' images differ when the same noise flows under other attributes."""
         real, edited = path.real[rows], edited[rows]
-        if manner.is_careful:
-            stops, step = self.taught, _step_by_slope
+        stops = self.taught if manner.is_careful else self.stops
+        step = _step_by_slope if manner.is_careful else _step_by_guess
+        if manner.is_careful and 2 * len(rows) < len(path.real.images):  # too few to pay for all
             states, velocities = self._backwards(real, stops)
         else:
-            stops, step = self.stops, _step_by_guess
-            states, velocities = (each[:, rows] for each in path.followed())
+            states, velocities = (each[:, rows] for each in path.followed(stops))
         # Guidance by overshooting the attributes works as well as by velocities, at half the cost.
         attributes = torch.lerp(real.attributes, edited.attributes, manner.strength)
         times, changes, drifts = (*stops, 1.0), [torch.zeros_like(states[0])], []

@@ -36,7 +36,7 @@ class LayeredGenerator:
     lighting: Lighting
     scene: Scene
     detail: Detail | None  # None where the images are no larger than the working size
-    manner: Manner = Manner()  # noqa: RUF009 - it is frozen
+    manner: Manner = Manner(is_careful=True)  # noqa: RUF009 - it is frozen
 
     def with_manner(self, **changes: Any) -> "LayeredGenerator":
         return replace(self, manner=replace(self.manner, **changes))
