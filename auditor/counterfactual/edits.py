@@ -62,6 +62,6 @@ class Edits:
                 {name: figures[f"reading.{name}"] for name in plan.targets}, figures["features"]
             ),
             figures["round_trip"].item(),
-            # Store format 1 has no such entry, and only careful edits.
+            # Edits from 0.1.0 lack the entry, and are all careful.
             Manner(figures["strength"].item(), bool(figures.get("is_careful", True))),
         )

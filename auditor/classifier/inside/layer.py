@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Literal
 
@@ -32,6 +33,7 @@ class Layer:
     tap: Tap
     site: Site
     layout: Layout
+    memory_format: torch.memory_format = torch.contiguous_format  # of the inputs, for `read`
 
     @property
     def name(self) -> str:
@@ -42,7 +44,8 @@ class Layer:
         runner = self.runner
 
         def differentiate(batch: Tensor) -> tuple[Tensor, Tensor]:
-            activation, returned = self.tap.run(runner.placed(batch), self.site)
+            placed = runner.placed(batch).contiguous(memory_format=self.memory_format)
+            activation, returned = self.tap.run(placed, self.site)
             with torch.enable_grad():
                 total = score(
                     chosen_outputs(returned, len(batch), runner.network, runner.head)
@@ -100,12 +103,22 @@ def find_layer(runner: Runner, inputs: Tensor, score: Score, name: str | None = 
         layer, reason = Layer(runner, tap, site, layout), "its gradient is zero"
         try:
             if layer.read(inputs, score)[1].any():
-                return layer
+                return _fastest(layer, inputs, score)
         except NotImplementedError as error:
             raise NoGradient(str(error)) from error
         except (RuntimeError, TypeError):
             reason = "its output cannot be differentiated"
     raise NoGradient(reason)
+
+
+def _fastest(layer: Layer, inputs: Tensor, score: Score) -> Layer:
+    """Channels last, unless the model's code depends on the usual layout."""
+    if isinstance(layer.tap, TorchTap):
+        faster = replace(layer, memory_format=torch.channels_last)
+        with suppress(Exception):
+            faster.read(inputs, score)
+            return faster
+    return layer
 
 
 def _tap(runner: Runner) -> Tap:
