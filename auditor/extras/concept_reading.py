@@ -54,11 +54,8 @@ class ConceptReading:
         return np.asarray(audited.get_indexer(self.sample.rows.columns.index[order]))
 
     def _concept(self, place: int) -> Concept:
-        head, own, is_taught = (
-            self.head,
-            self.parts[:, place].numpy(),
-            place < len(self.head.taught),
-        )
+        head, own = self.head, self.parts[:, place].numpy()
+        is_taught = place < len(head.taught)
         sides = [self.sample.decisions.positive == side for side in (1, 0)]
         if_positive, if_negative = (own[x].mean() if self._are_many(x) else None for x in sides)
         whole = self.conceiver.classifier.log_odds(self.sample.logits)

@@ -99,8 +99,9 @@ class Conceiver:
 
     def look(self, images: Pictures) -> tuple[Tensor, Tensor]:
         """The layer's pooled features, and the model's outputs."""
-        maps, outputs = zip(*map(self.layer.look, self.classifier.prepared(images)), strict=True)
-        return torch.cat([*map(pooled, maps)]), torch.cat(outputs)
+        seen = map(self.layer.look, self.classifier.prepared(images))
+        features, outputs = zip(*((pooled(maps), each) for maps, each in seen), strict=True)
+        return torch.cat(features), torch.cat(outputs)
 
     def labels_of(self, head: ConceptHead, rows: Rows) -> Tensor:
         found = self.labels.loc[rows.columns.index]

@@ -98,6 +98,12 @@ def test_frozen_weights_and_an_in_place_relu_change_nothing_and_the_module_is_le
     assert all(each.grad is None for each in plain.parameters())
 
 
+def test_a_model_that_needs_the_usual_layout_gives_the_same_maps():
+    viewing = cnn()
+    viewing[0].register_forward_pre_hook(lambda _, given: given[0].view(-1).view(given[0].shape))
+    assert grad_cam(viewing, INPUTS, 1).maps.allclose(grad_cam(cnn(), INPUTS, 1).maps, atol=1e-5)
+
+
 def test_a_single_logit_explains_the_other_class_by_its_negative():
     one, two = cnn(1), cnn(2)
     two[-1].weight.data = torch.cat([-one[-1].weight.data, one[-1].weight.data])
@@ -132,6 +138,7 @@ def test_exported_models_give_the_modules_maps(build, file, tmp_path):
     assert exported.method == {cnn: "grad-cam++", vit: "grad-cam"}[build]
     assert expected.max() > 0
     assert exported.see(IMAGES).maps.allclose(expected, atol=1e-3 * expected.max())
+    assert exported.layer.look(INPUTS)[1].allclose(module(INPUTS), atol=1e-4)
 
 
 def test_occlusion_stands_in_and_finds_the_cue_where_it_is_in_the_uncropped_image():
